@@ -1,0 +1,1 @@
+//! The worker core that every poolworks pool shares.

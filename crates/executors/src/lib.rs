@@ -1,0 +1,1 @@
+//! The thread-pool and scheduled executors of poolworks.

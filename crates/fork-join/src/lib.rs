@@ -1,0 +1,1 @@
+//! The work-stealing fork-join pool of poolworks.

@@ -1,0 +1,1 @@
+//! Fixed, cached, scheduled and fork-join thread pools over one worker core.
