@@ -1,1 +1,43 @@
-//! The worker core that every poolworks pool shares.
+//! The worker core that every poolworks pool shares. Depend on `poolworks`, not on this crate.
+//!
+//! The items at the root are those that `poolworks` re-exports. The modules serve the other
+//! poolworks crates and can change in any release. A kind of pool implements [`pool::Pool`], which
+//! says where a worker finds its next task, and gets the rest from [`pool::PoolCore`].
+
+pub mod context;
+pub mod idle;
+pub mod inline_fn;
+pub mod notifier;
+pub mod pool;
+pub mod queue;
+pub mod settings;
+pub mod sync;
+pub mod time;
+pub mod worker;
+
+mod cancel;
+mod counters;
+mod error;
+mod executor;
+mod histogram;
+mod hooks;
+mod lifecycle;
+mod ownership;
+mod panic;
+mod service;
+mod stats;
+mod task;
+mod threads;
+mod tuning;
+
+pub use cancel::{Cancelled, is_cancelled, sleep};
+pub use error::{RejectReason, Rejected, SettingError};
+pub use executor::{Executor, ExecutorHandle, TaskBuilder};
+pub use histogram::Histogram;
+pub use hooks::{Hooks, TaskInfo, ThreadBody};
+pub use lifecycle::RunState;
+pub use ownership::{Owner, Shared};
+pub use panic::Panic;
+pub use service::{CloseReport, ExecutorService};
+pub use stats::{Stats, WorkerStats};
+pub use task::{Canceller, Task, TaskError, TaskHandle};

@@ -1,1 +1,18 @@
 //! Fixed, cached, scheduled and fork-join thread pools over one worker core.
+#![forbid(unsafe_code)]
+
+#[doc(inline)]
+pub use poolworks_core::{Cancelled, is_cancelled, sleep};
+
+#[doc(inline)]
+pub use prelude::*;
+
+/// The traits and every type, for `use poolworks::prelude::*`.
+pub mod prelude {
+    #[doc(no_inline)]
+    pub use poolworks_core::{
+        Canceller, CloseReport, Executor, ExecutorHandle, ExecutorService, Histogram, Hooks, Owner,
+        Panic, RejectReason, Rejected, RunState, SettingError, Shared, Stats, Task, TaskBuilder,
+        TaskError, TaskHandle, TaskInfo, ThreadBody, WorkerStats,
+    };
+}

@@ -1,0 +1,68 @@
+//! Cancellation as a running task sees it.
+
+use std::collections::BTreeMap;
+use std::ptr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use crate::context::{Context, blocking};
+use crate::sync::park;
+use crate::time::Deadline;
+
+/// The threads in [`sleep`], by the address of what can cancel them and then one of their own.
+type Sleepers = BTreeMap<(usize, usize), Thread>;
+
+fn sleepers() -> MutexGuard<'static, Sleepers> {
+    static SLEEPERS: Mutex<Sleepers> = Mutex::new(BTreeMap::new());
+    SLEEPERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The error of a [`sleep`] that cancellation cut short.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("the task was cancelled")]
+#[non_exhaustive]
+pub struct Cancelled;
+
+/// Whether the running task has been asked to stop, through its handle or by `shutdown_now`.
+///
+/// Work that the task forked sees the same answer on any thread. Outside a task it is `false`.
+pub fn is_cancelled() -> bool {
+    Context::with_current(|context| context.is_some_and(Context::is_cancelled))
+}
+
+/// Sleeps for `duration`, or until the running task is cancelled.
+///
+/// In a fork-join pool another thread works in this one's place meanwhile.
+///
+/// # Errors
+///
+/// As soon as [`is_cancelled`] is true.
+pub fn sleep(duration: Duration) -> Result<(), Cancelled> {
+    let deadline = Deadline::after(duration);
+    let sources = Context::with_current(|context| context.map(Context::cancel_sources));
+    let me = ptr::from_ref(&deadline).addr();
+    let keys = || sources.iter().flatten().map(|&source| (source, me));
+
+    // The lock orders this against `interrupt`: it finds us, or we see the flag set before it.
+    sleepers().extend(keys().map(|key| (key, thread::current())));
+    blocking(|| {
+        while !is_cancelled() && !deadline.has_passed() {
+            park(deadline);
+        }
+    });
+    keys().for_each(|key| drop(sleepers().remove(&key)));
+    if is_cancelled() {
+        Err(Cancelled)
+    } else {
+        Ok(())
+    }
+}
+
+/// Wakes the sleepers of a task's status or of a pool, which has just been cancelled or stopped.
+pub(crate) fn interrupt<T>(source: &T) {
+    let source = ptr::from_ref(source).addr();
+    for (_, thread) in sleepers().range((source, 0)..=(source, usize::MAX)) {
+        thread.unpark();
+    }
+}

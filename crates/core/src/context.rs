@@ -1,0 +1,160 @@
+//! What the calling thread is working on.
+//!
+//! - C1. Each thread-local pointer here is null, or was made from a reference by a `lend` call that
+//!   is still on this thread's stack. Readers get the reference only inside a closure, which ends
+//!   before that call does.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ptr;
+
+use crate::pool::PoolCore;
+use crate::task::Status;
+use crate::worker::Worker;
+use crate::{RunState, const_thread_local};
+
+const_thread_local! { static CONTEXT: Cell<*const ()> = Cell::new(ptr::null()); }
+const_thread_local! { static WORKER: Cell<*const ()> = Cell::new(ptr::null()); }
+const_thread_local! { static SCHEDULER: Cell<Option<&'static dyn Scheduler>> = Cell::new(None); }
+
+#[inline]
+fn lend<T, R>(slot: &Cell<*const ()>, value: Option<&T>, body: impl FnOnce() -> R) -> R {
+    struct Restore<'a>(&'a Cell<*const ()>, *const ());
+    impl Drop for Restore<'_> {
+        #[inline]
+        fn drop(&mut self) {
+            self.0.set(self.1);
+        }
+    }
+    let _restore = Restore(
+        slot,
+        slot.replace(value.map_or(ptr::null(), ptr::from_ref).cast()),
+    );
+    body()
+}
+
+/// One link in the chain of tasks and pools that cannot finish before the running code does.
+#[derive(Debug)]
+pub struct Context<'a> {
+    task: Option<&'a Status>,
+    pool: Option<&'a PoolCore>,
+    outer: Option<&'a Context<'a>>,
+}
+
+impl Context<'_> {
+    /// Lends the calling thread's context to `read`.
+    #[inline]
+    pub fn with_current<R>(read: impl for<'a> FnOnce(Option<&'a Context<'a>>) -> R) -> R {
+        // SAFETY: only `adopt` writes `CONTEXT`, so by C1 it is null or a live `Context`.
+        read(unsafe { CONTEXT.with(Cell::get).cast::<Context<'_>>().as_ref() })
+    }
+
+    /// Runs `body` in a context that may come from another thread, as stolen work does.
+    #[inline]
+    pub fn adopt<R>(context: Option<&Context<'_>>, body: impl FnOnce() -> R) -> R {
+        CONTEXT.with(|slot| lend(slot, context, body))
+    }
+
+    /// Runs `body` as work of `pool`, within the current context.
+    #[inline]
+    pub fn in_pool<R>(pool: &PoolCore, body: impl FnOnce() -> R) -> R {
+        Self::with_current(|outer| {
+            Self::adopt(
+                Some(&Context {
+                    task: None,
+                    pool: Some(pool),
+                    outer,
+                }),
+                body,
+            )
+        })
+    }
+
+    /// Runs the body of a task that has a handle.
+    pub(crate) fn in_task(task: &Status, pool: Option<&PoolCore>, body: &mut dyn FnMut()) {
+        Self::with_current(|outer| {
+            let context = Context {
+                task: Some(task),
+                pool,
+                outer,
+            };
+            Self::adopt(Some(&context), || match SCHEDULER.with(Cell::get) {
+                Some(scheduler) => scheduler.in_new_context(body),
+                None => body(),
+            });
+        });
+    }
+
+    fn chain_has(test: impl Fn(&Context<'_>) -> bool) -> bool {
+        Self::with_current(|first| std::iter::successors(first, |link| link.outer).any(test))
+    }
+
+    /// Whether the calling code is part of `pool`'s work, so that waiting for the pool is futile.
+    pub fn is_inside(pool: &PoolCore) -> bool {
+        Self::chain_has(|link| link.pool.is_some_and(|own| ptr::eq(own, pool)))
+    }
+
+    /// Whether the calling code is part of `task`, so that joining it is futile.
+    pub(crate) fn is_inside_task(task: &Status) -> bool {
+        Self::chain_has(|link| link.task.is_some_and(|own| ptr::eq(own, task)))
+    }
+
+    /// The links that can cancel the running code: those up to and including the innermost task.
+    fn cancellers(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |link| {
+            link.outer.filter(|_| link.task.is_none())
+        })
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.cancellers().any(|link| {
+            link.task.is_some_and(Status::is_cancelled)
+                || link.pool.is_some_and(|pool| pool.state() == RunState::Stop)
+        })
+    }
+
+    /// The addresses of the task and the pools whose cancellation `is_cancelled` reports.
+    pub(crate) fn cancel_sources(&self) -> Vec<usize> {
+        let addresses = |link: &Self| {
+            let task = link.task.map(|task| ptr::from_ref(task).addr());
+            [task, link.pool.map(|pool| ptr::from_ref(pool).addr())]
+        };
+        self.cancellers().flat_map(addresses).flatten().collect()
+    }
+}
+
+/// Lends `read` the worker that the calling thread is, if any.
+#[inline]
+pub fn with_worker<R>(read: impl FnOnce(Option<&Worker>) -> R) -> R {
+    // SAFETY: only `as_worker` writes `WORKER`, so by C1 it is null or a live `Worker`.
+    read(unsafe { WORKER.with(Cell::get).cast::<Worker>().as_ref() })
+}
+
+pub(crate) fn as_worker<R>(worker: &Worker, body: impl FnOnce() -> R) -> R {
+    WORKER.with(|slot| lend(slot, Some(worker), body))
+}
+
+/// How a fork-join pool hears of what the core does on a thread that takes part in it.
+pub trait Scheduler: Sync {
+    /// Runs `wait` once, and lets another thread work in this one's place meanwhile.
+    fn blocking(&self, wait: &mut dyn FnMut());
+
+    /// Runs `body` once. The current [`Context`] has just changed.
+    fn in_new_context(&self, body: &mut dyn FnMut());
+}
+
+/// Sets the calling thread's scheduler and returns the one before it.
+#[inline]
+pub fn set_scheduler(scheduler: Option<&'static dyn Scheduler>) -> Option<&'static dyn Scheduler> {
+    SCHEDULER.with(|slot| slot.replace(scheduler))
+}
+
+/// Runs code that may block for long. Every wait of the library goes through here (guarantee 4).
+pub fn blocking<R>(wait: impl FnOnce() -> R) -> R {
+    let Some(scheduler) = SCHEDULER.with(Cell::get) else {
+        return wait();
+    };
+    let (mut wait, mut result) = (Some(wait), None);
+    scheduler.blocking(&mut || result = wait.take().map(|wait| wait()));
+    result.expect("a scheduler runs the wait once")
+}

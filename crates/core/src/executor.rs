@@ -1,0 +1,211 @@
+//! Handing tasks to any kind of pool.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::pool::{Pool, WhenFull};
+use crate::{Rejected, Task, TaskHandle};
+
+/// Runs tasks. Every pool and pool handle implements it.
+///
+/// All that a thread did before submitting a task happens before that task starts.
+pub trait Executor {
+    #[doc(hidden)]
+    fn erased(&self) -> &ExecutorHandle;
+
+    /// Runs `task` on the pool. If it panics, the pool's panic handler hears of it.
+    ///
+    /// # Errors
+    ///
+    /// If the pool has been shut down, can start no thread, or is full and its policy is to abort.
+    #[inline]
+    #[track_caller]
+    fn execute(&self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
+        self.erased()
+            .offer(Task::new(task), 0, WhenFull::ApplyPolicy)
+    }
+
+    /// Runs `task` on the pool, and returns a handle to its value.
+    ///
+    /// # Errors
+    ///
+    /// As for [`execute`](Self::execute).
+    #[track_caller]
+    fn submit<T: Send + 'static>(
+        &self,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<TaskHandle<T>, Rejected> {
+        self.task().submit(task)
+    }
+
+    /// Like [`execute`](Self::execute), but never blocks, runs the task here or discards one.
+    ///
+    /// # Errors
+    ///
+    /// Also whenever the pool is full, whatever its policy.
+    #[inline]
+    #[track_caller]
+    fn try_execute(&self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
+        self.erased().offer(Task::new(task), 0, WhenFull::Refuse)
+    }
+
+    /// Like [`submit`](Self::submit), but never blocks, runs the task here or discards one.
+    ///
+    /// # Errors
+    ///
+    /// Also whenever the pool is full, whatever its policy.
+    #[track_caller]
+    fn try_submit<T: Send + 'static>(
+        &self,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<TaskHandle<T>, Rejected> {
+        self.task().try_submit(task)
+    }
+
+    /// Starts a task with options: a priority, a name or a deadline.
+    #[inline]
+    fn task(&self) -> TaskBuilder<'_> {
+        TaskBuilder {
+            executor: self.erased(),
+            priority: 0,
+            name: None,
+            deadline: None,
+        }
+    }
+}
+
+macro_rules! forward_executor {
+    ($($pointer:ty),+) => {$(
+        impl<E: Executor + ?Sized> Executor for $pointer {
+            #[inline]
+            fn erased(&self) -> &ExecutorHandle {
+                (**self).erased()
+            }
+        }
+    )+};
+}
+forward_executor!(&E, Box<E>, Arc<E>);
+
+/// A handle to a pool of any kind. It owns nothing: dropping it leaves the pool running.
+#[derive(Clone)]
+pub struct ExecutorHandle(pub(crate) Arc<dyn Pool>);
+
+impl ExecutorHandle {
+    #[doc(hidden)]
+    pub fn new(pool: Arc<dyn Pool>) -> Self {
+        Self(pool)
+    }
+
+    #[inline]
+    fn offer(&self, task: Task, priority: i32, when_full: WhenFull) -> Result<(), Rejected> {
+        self.0
+            .offer(task, priority, when_full)
+            .inspect_err(|_| self.0.core().count_rejected())
+    }
+}
+
+impl Executor for ExecutorHandle {
+    #[inline]
+    fn erased(&self) -> &ExecutorHandle {
+        self
+    }
+}
+
+impl fmt::Debug for ExecutorHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.core().fmt(f)
+    }
+}
+
+/// The options of one task. See [`Executor::task`].
+#[derive(Debug)]
+#[must_use = "nothing runs until `execute` or `submit` is called"]
+pub struct TaskBuilder<'a> {
+    executor: &'a ExecutorHandle,
+    priority: i32,
+    name: Option<Arc<str>>,
+    deadline: Option<Instant>,
+}
+
+impl TaskBuilder<'_> {
+    /// In a priority queue, higher goes first. The default is 0, and other queues ignore it.
+    #[inline]
+    pub fn priority(mut self, priority: i32) -> Self {
+        self.priority = priority;
+        self
+    }
+
+    /// Names the task for hooks, the watchdog and [`Task::name`].
+    pub fn name(mut self, name: impl Into<Arc<str>>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// If the task has not started by `deadline`, it expires unrun. A blocked joiner learns of it at
+    /// the deadline, and anyone else when a worker reaches the task.
+    pub fn deadline(mut self, deadline: Instant) -> Self {
+        self.deadline = Some(deadline);
+        self
+    }
+
+    /// [`Executor::execute`] with these options.
+    #[inline]
+    #[track_caller]
+    pub fn execute(self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
+        self.offer(Task::new(task), WhenFull::ApplyPolicy)
+    }
+
+    /// [`Executor::try_execute`] with these options.
+    #[inline]
+    #[track_caller]
+    pub fn try_execute(self, task: impl FnOnce() + Send + 'static) -> Result<(), Rejected> {
+        self.offer(Task::new(task), WhenFull::Refuse)
+    }
+
+    /// [`Executor::submit`] with these options.
+    #[track_caller]
+    pub fn submit<T: Send + 'static>(
+        self,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<TaskHandle<T>, Rejected> {
+        let (task, handle) = self.with_handle(task);
+        self.offer(task, WhenFull::ApplyPolicy).map(|()| handle)
+    }
+
+    /// [`Executor::try_submit`] with these options.
+    #[track_caller]
+    pub fn try_submit<T: Send + 'static>(
+        self,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<TaskHandle<T>, Rejected> {
+        let (task, handle) = self.with_handle(task);
+        self.offer(task, WhenFull::Refuse).map(|()| handle)
+    }
+
+    #[inline]
+    fn has_notes(&self) -> bool {
+        self.name.is_some() || self.deadline.is_some()
+    }
+
+    #[track_caller]
+    fn with_handle<T: Send + 'static>(
+        &self,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> (Task, TaskHandle<T>) {
+        let (task, mut handle) = Task::with_handle(self.executor.0.clone(), task);
+        if self.has_notes() {
+            let notes = handle.notes.get_or_insert_default();
+            (notes.name, notes.deadline) = (self.name.clone(), self.deadline);
+        }
+        (task, handle)
+    }
+
+    #[inline]
+    fn offer(self, mut task: Task, when_full: WhenFull) -> Result<(), Rejected> {
+        if self.has_notes() {
+            task = task.annotate(|notes| (notes.name, notes.deadline) = (self.name, self.deadline));
+        }
+        self.executor.offer(task, self.priority, when_full)
+    }
+}

@@ -1,0 +1,180 @@
+//! How a thread with nothing to do waits: a short spin while that pays, then sleep.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::Task;
+use crate::sync::atomic::AtomicBool;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::{self, CachePadded, Mutex};
+use crate::time::Deadline;
+
+/// Spins only while spinning has lately paid (guarantee 7). Each spin in vain doubles the number
+/// of waits that go straight to sleep.
+#[derive(Debug, Default)]
+pub struct Spinner {
+    penalty: Cell<u8>,
+    skips: Cell<u8>,
+}
+
+impl Spinner {
+    /// Longer than it takes to wake a thread, or two threads that answer each other would never
+    /// find each other awake.
+    pub const LIMIT: Duration = Duration::from_micros(60);
+
+    /// A spinner that will try its first wait.
+    pub const fn new() -> Self {
+        Self {
+            penalty: Cell::new(0),
+            skips: Cell::new(0),
+        }
+    }
+
+    /// Whether this wait should spin. If so, pass the outcome to [`record`](Self::record).
+    pub fn should_spin(&self) -> bool {
+        !sync::LOOM && self.skips.replace(self.skips.get().saturating_sub(1)) == 0
+    }
+
+    /// Notes whether a spin ended the wait.
+    pub fn record(&self, paid: bool) {
+        let penalty = self.penalty.get();
+        self.penalty.set(if paid {
+            penalty / 4
+        } else {
+            penalty.saturating_mul(2) | 1
+        });
+        self.skips.set(if paid { 0 } else { penalty });
+    }
+
+    /// Polls `is_ready` for a moment, or not at all, and says whether it became true.
+    pub fn spin_until(&self, mut is_ready: impl FnMut() -> bool) -> bool {
+        if !self.should_spin() {
+            return false;
+        }
+        let mut poll = || {
+            (0..32).any(|_| {
+                std::hint::spin_loop();
+                is_ready()
+            })
+        };
+        let mut paid = poll();
+        if !paid {
+            let start = Instant::now();
+            while !paid && start.elapsed() < Self::LIMIT {
+                paid = poll();
+            }
+        }
+        self.record(paid);
+        paid
+    }
+}
+
+/// The part of a worker through which another thread wakes it, and may hand it a task.
+#[derive(Debug)]
+pub struct Sleeper {
+    signalled: CachePadded<AtomicBool>,
+    thread: sync::Thread,
+    mailbox: Mutex<Option<Task>>,
+}
+
+impl Sleeper {
+    pub(crate) fn for_current_thread() -> Self {
+        Self {
+            signalled: CachePadded::default(),
+            thread: sync::current_thread(),
+            mailbox: Mutex::default(),
+        }
+    }
+
+    /// Ends the worker's wait. Whoever takes a sleeper off an [`IdleList`] must call this once,
+    /// best after unlocking the list.
+    pub fn wake(&self) {
+        // Release: publishes the mailbox and the queue to the Acquire load in `is_signalled`.
+        self.signalled.store(true, Release);
+        self.thread.unpark();
+    }
+
+    /// Wakes the worker with a task for it alone.
+    pub fn hand(&self, task: Task) {
+        *self.mailbox.lock() = Some(task);
+        self.wake();
+    }
+
+    /// The task that [`hand`](Self::hand) left, if any.
+    pub fn take_handed(&self) -> Option<Task> {
+        self.mailbox.lock().take()
+    }
+
+    pub(crate) fn is_signalled(&self) -> bool {
+        self.signalled.load(Acquire)
+    }
+
+    /// Sleeps until woken, and says whether that happened by the deadline.
+    pub(crate) fn sleep(&self, deadline: Deadline) -> bool {
+        while !self.is_signalled() {
+            if deadline.has_passed() {
+                return false;
+            }
+            sync::park(deadline);
+        }
+        true
+    }
+}
+
+/// A worker's entry in an [`IdleList`].
+#[derive(Debug)]
+#[must_use = "a worker whose wait times out needs its ticket to leave the list"]
+pub struct IdleTicket(u64);
+
+/// A pool's idle workers, kept under the pool's lock. The last to go idle is the first to be woken:
+/// its cache is warm, it may still be spinning, and the others can time out.
+#[derive(Debug, Default)]
+pub struct IdleList {
+    by_arrival: BTreeMap<u64, Arc<Sleeper>>,
+    arrivals: u64,
+}
+
+impl IdleList {
+    /// Lists the calling worker, which should then wait.
+    pub fn push(&mut self, sleeper: &Arc<Sleeper>) -> IdleTicket {
+        // Relaxed: the list's lock orders this before the next `wake`.
+        sleeper.signalled.store(false, Relaxed);
+        self.arrivals += 1;
+        self.by_arrival.insert(self.arrivals, sleeper.clone());
+        IdleTicket(self.arrivals)
+    }
+
+    /// Takes the worker that went idle last.
+    #[must_use = "the worker sleeps for ever unless it is woken"]
+    pub fn pop(&mut self) -> Option<Arc<Sleeper>> {
+        self.by_arrival.pop_last().map(|(_, sleeper)| sleeper)
+    }
+
+    /// Takes the calling worker off the list after a timeout. On `false` another thread has taken
+    /// it already, and it must wait, untimed, for that thread's signal.
+    #[must_use]
+    pub fn remove(&mut self, ticket: IdleTicket) -> bool {
+        self.by_arrival.remove(&ticket.0).is_some()
+    }
+
+    /// Takes and wakes every worker, and returns how many there were.
+    pub fn wake_all(&mut self) -> usize {
+        std::mem::take(&mut self.by_arrival)
+            .into_values()
+            .map(|sleeper| sleeper.wake())
+            .count()
+    }
+
+    /// The number of idle workers.
+    pub fn len(&self) -> usize {
+        self.by_arrival.len()
+    }
+
+    /// Whether no worker is idle.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.by_arrival.is_empty()
+    }
+}

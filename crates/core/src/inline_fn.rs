@@ -1,0 +1,125 @@
+//! A type-erased `FnOnce` that needs no allocation when its captures are small.
+//!
+//! - I1. `storage` holds a live value of the type that `vtable` was made for, until `call` or
+//!   `drop` consumes it. Exactly one of them runs.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::mem::{ManuallyDrop, MaybeUninit};
+use std::ptr::NonNull;
+
+/// Like `Box<dyn FnOnce(A) + Send + 'a>`, but a closure of up to `WORDS` words is stored in place.
+pub struct InlineFn<'a, A, const WORDS: usize> {
+    /// Points to a constant. Not a reference, which would need `A: 'static`.
+    vtable: NonNull<VTable<A>>,
+    storage: MaybeUninit<[usize; WORDS]>,
+    closure: PhantomData<Box<dyn FnOnce(A) + Send + 'a>>,
+}
+
+// SAFETY: `new` accepts only `Send` closures, and the vtable is immutable.
+unsafe impl<A, const WORDS: usize> Send for InlineFn<'_, A, WORDS> {}
+// SAFETY: nothing reaches the closure through a shared reference.
+unsafe impl<A, const WORDS: usize> Sync for InlineFn<'_, A, WORDS> {}
+
+struct VTable<A> {
+    call: unsafe fn(*mut (), A),
+    drop: unsafe fn(*mut ()),
+}
+
+impl<A> VTable<A> {
+    const fn of<F: FnOnce(A)>() -> Self {
+        Self {
+            // SAFETY: by I1 the caller passes a live `F` and never uses it again.
+            call: |closure, argument| unsafe { closure.cast::<F>().read()(argument) },
+            // SAFETY: as for `call`.
+            drop: |closure| unsafe { closure.cast::<F>().drop_in_place() },
+        }
+    }
+}
+
+impl<'a, A, const WORDS: usize> InlineFn<'a, A, WORDS> {
+    /// Erases the closure's type, and boxes it only if it does not fit.
+    #[inline(always)]
+    pub fn new<F: FnOnce(A) + Send + 'a>(closure: F) -> Self {
+        if const { Self::fits::<F>() } {
+            Self::in_place(closure)
+        } else {
+            Self::in_place(Box::new(closure))
+        }
+    }
+
+    const fn fits<F>() -> bool {
+        size_of::<F>() <= size_of::<[usize; WORDS]>() && align_of::<F>() <= align_of::<usize>()
+    }
+
+    #[inline(always)]
+    fn in_place<F: FnOnce(A) + Send + 'a>(closure: F) -> Self {
+        assert!(Self::fits::<F>());
+        let mut storage = MaybeUninit::<[usize; WORDS]>::uninit();
+        // SAFETY: the assertion shows that `storage` has the size and alignment for an `F`.
+        unsafe { storage.as_mut_ptr().cast::<F>().write(closure) };
+        let vtable = NonNull::from(const { &VTable::of::<F>() });
+        Self {
+            vtable,
+            storage,
+            closure: PhantomData,
+        }
+    }
+
+    /// Runs the closure.
+    #[inline(always)]
+    pub fn call(self, argument: A) {
+        let mut this = ManuallyDrop::new(self);
+        // SAFETY: I1 holds, and `ManuallyDrop` keeps `drop` from running as well.
+        unsafe { (this.vtable.as_ref().call)(this.storage.as_mut_ptr().cast(), argument) }
+    }
+}
+
+impl<A, const WORDS: usize> Drop for InlineFn<'_, A, WORDS> {
+    fn drop(&mut self) {
+        // SAFETY: `call` has not run, so by I1 the closure is live.
+        unsafe { (self.vtable.as_ref().drop)(self.storage.as_mut_ptr().cast()) }
+    }
+}
+
+impl<A, const WORDS: usize> fmt::Debug for InlineFn<'_, A, WORDS> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("InlineFn").finish_non_exhaustive()
+    }
+}
+
+#[cfg(all(test, not(poolworks_loom)))]
+mod tests {
+    use super::*;
+    use std::sync::Arc;
+
+    fn is_called_or_dropped_once<P: Copy + Send + PartialEq + fmt::Debug>(padding: P) {
+        let witness = Arc::new(());
+        let mut seen = None;
+        for call in [false, true] {
+            let (held, seen) = (witness.clone(), &mut seen);
+            let erased = InlineFn::<u8, 3>::new(move |n| *seen = Some((padding, n, drop(held))));
+            assert_eq!(Arc::strong_count(&witness), 2);
+            if call {
+                erased.call(7)
+            } else {
+                drop(erased)
+            }
+            assert_eq!(Arc::strong_count(&witness), 1);
+        }
+        assert_eq!(seen, Some((padding, 7, ())));
+    }
+
+    #[test]
+    fn closures_of_any_size_and_alignment_are_consumed_once() {
+        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[repr(align(64))]
+        struct Aligned;
+        is_called_or_dropped_once(());
+        is_called_or_dropped_once(1_usize);
+        is_called_or_dropped_once([2_u8; 9]);
+        is_called_or_dropped_once([3_u64; 100]);
+        is_called_or_dropped_once(Aligned);
+    }
+}

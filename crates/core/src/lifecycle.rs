@@ -1,0 +1,130 @@
+//! One atomic word with a pool's run state and worker count.
+//!
+//! ```text
+//! Running --> Shutdown --> Stop --> Tidying --> Terminated
+//!    `------------|--------^         ^
+//!                 `------------------'
+//! ```
+//!
+//! - L1. The state only moves forward.
+//! - L2. The count includes only threads that exist. A start in progress sets `STARTING` instead,
+//!   so whoever sees a count above zero may leave a task for a worker: a start that fails cannot
+//!   strand it.
+//! - L3. `Tidying` is entered once, and only with no worker and no start in progress. No start
+//!   begins afterwards.
+//!
+//! Every change is an `AcqRel` read-modify-write, so the thread that enters `Tidying` sees all that
+//! the workers did. A pool orders a submission against shutdown with its queue's lock: it reads the
+//! state under that lock, and takes the lock after each change of state.
+
+use crate::sync::atomic::AtomicUsize;
+use crate::sync::atomic::Ordering::{AcqRel, Acquire};
+
+/// Where a pool is in its life. It only moves forward, and later states compare as greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum RunState {
+    /// Accepts and runs tasks.
+    #[default]
+    Running,
+    /// Refuses new tasks and runs the accepted ones.
+    Shutdown,
+    /// Refuses new tasks, has given back the queued ones and has asked the running ones to stop.
+    Stop,
+    /// Every task has ended and the termination hook is running.
+    Tidying,
+    /// The termination hook has returned.
+    Terminated,
+}
+
+const STATE: usize = 0b111;
+const STARTING: usize = 0b1000;
+const ONE_WORKER: usize = 0b1_0000;
+
+fn state_of(word: usize) -> RunState {
+    match word & STATE {
+        0 => RunState::Running,
+        1 => RunState::Shutdown,
+        2 => RunState::Stop,
+        3 => RunState::Tidying,
+        _ => RunState::Terminated,
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Lifecycle(AtomicUsize);
+
+impl Lifecycle {
+    #[inline]
+    pub fn state(&self) -> RunState {
+        state_of(self.0.load(Acquire))
+    }
+
+    #[inline]
+    pub fn workers(&self) -> usize {
+        self.0.load(Acquire) / ONE_WORKER
+    }
+
+    fn update(&self, change: impl FnMut(usize) -> Option<usize>) -> bool {
+        self.0.fetch_update(AcqRel, Acquire, change).is_ok()
+    }
+
+    pub fn advance(&self, to: RunState) {
+        self.update(|word| (state_of(word) < to).then_some(word & !STATE | to as usize));
+    }
+
+    /// Announces a start, unless `limit` workers exist or the state is past `latest`. The caller
+    /// must be the only starter.
+    #[must_use]
+    pub fn begin_start(&self, limit: usize, latest: RunState) -> bool {
+        self.update(|word| {
+            (word / ONE_WORKER < limit && state_of(word) <= latest).then_some(word | STARTING)
+        })
+    }
+
+    /// Counts the thread that was being started, and returns the new count.
+    pub fn commit_start(&self) -> usize {
+        self.0.fetch_add(ONE_WORKER - STARTING, AcqRel) / ONE_WORKER + 1
+    }
+
+    pub fn abort_start(&self) {
+        self.0.fetch_sub(STARTING, AcqRel);
+    }
+
+    pub fn remove_worker(&self) {
+        self.0.fetch_sub(ONE_WORKER, AcqRel);
+    }
+
+    /// Enters `Tidying` if L3 allows it.
+    #[must_use]
+    pub fn begin_tidying(&self) -> bool {
+        self.update(|word| {
+            let ending = matches!(state_of(word), RunState::Shutdown | RunState::Stop);
+            (ending && word & !STATE == 0).then_some(RunState::Tidying as usize)
+        })
+    }
+}
+
+#[cfg(all(test, poolworks_loom))]
+mod models {
+    use super::*;
+    use crate::sync::{model, spawn};
+    use std::sync::Arc;
+
+    #[test]
+    fn a_start_racing_shutdown_ends_in_one_tidying_with_no_worker() {
+        model(4, || {
+            let lifecycle = Arc::new(Lifecycle::default());
+            let shared = lifecycle.clone();
+            let starter = spawn(move || {
+                if shared.begin_start(1, RunState::Shutdown) {
+                    assert_eq!(shared.commit_start(), 1);
+                    assert!(shared.state() < RunState::Tidying);
+                    shared.remove_worker();
+                }
+                shared.begin_tidying()
+            });
+            lifecycle.advance(RunState::Shutdown);
+            assert_ne!(lifecycle.begin_tidying(), starter.join().unwrap());
+        });
+    }
+}

@@ -1,0 +1,385 @@
+//! What a kind of pool provides ([`Pool`]), and what it gets in return ([`PoolCore`]).
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+use std::{fmt, io, mem, thread};
+
+pub use crate::histogram::Sampler;
+
+use crate::context::Context;
+use crate::counters::Counters;
+use crate::hooks::Spawner;
+use crate::lifecycle::Lifecycle;
+use crate::notifier::Notifier;
+use crate::settings::Settings;
+use crate::sync::{CachePadded, Mutex};
+use crate::task::{Body, Claim, Host, Kind, Runnable};
+use crate::threads::Threads;
+use crate::tuning::Tuning;
+use crate::worker::{self, Retired, Worker};
+use crate::{Panic, RejectReason, Rejected, RunState, SettingError, Stats, Task};
+
+/// What a pool may do with a task for which it has no room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum WhenFull {
+    /// Whatever its rejection policy says.
+    ApplyPolicy,
+    /// Only refuse it.
+    Refuse,
+}
+
+/// A kind of pool: where tasks wait, and where a worker finds its next one.
+pub trait Pool: Send + Sync + 'static {
+    /// The state that all kinds share.
+    fn core(&self) -> &PoolCore;
+
+    /// Accepts or refuses a task. The caller counts a refusal.
+    fn offer(&self, task: Task, priority: i32, when_full: WhenFull) -> Result<(), Rejected>;
+
+    /// A worker's loop.
+    fn work(&self, worker: &Worker, first: Option<Task>) -> Retired;
+
+    /// A handle has claimed a queued task, whose entry is now a tombstone.
+    fn withdraw(&self);
+
+    /// The run state has moved past `Running`: wake whoever must notice.
+    fn on_shutdown(&self);
+
+    /// Removes the queued tasks, in the order that they would have run.
+    fn drain(&self) -> Vec<Task>;
+
+    /// Whether nothing is queued or running. Notify [`PoolCore::idle`] when this becomes true, and
+    /// call [`PoolCore::try_terminate`] if that can happen with no worker left.
+    fn is_idle(&self) -> bool;
+
+    /// Fills in the figures that only this kind of pool knows.
+    fn describe(&self, stats: &mut Stats);
+
+    /// Whether tasks run strictly one after another, so that a joiner may not run one early.
+    fn is_ordered(&self) -> bool {
+        false
+    }
+
+    /// The owner is being dropped: cancel what would keep it waiting (guarantee 8).
+    fn on_owner_drop(&self) {}
+}
+
+/// The run state, threads, hooks and counters of one pool.
+pub struct PoolCore {
+    pub(crate) lifecycle: CachePadded<Lifecycle>,
+    pub(crate) settings: Settings,
+    name: Arc<str>,
+    pool: OnceLock<Weak<dyn Pool>>,
+    tuning: Option<Tuning>,
+    pub(crate) threads: Arc<Threads>,
+    /// The last thread id used. Held for a whole start, so that there is one starter at a time.
+    starter: CachePadded<Mutex<u64>>,
+    pub(crate) counters: CachePadded<Counters>,
+    /// For those who wait until [`Pool::is_idle`].
+    pub idle: Notifier,
+}
+
+/// Why [`PoolCore::start_worker`] started nothing.
+#[derive(Debug)]
+pub struct NotStarted {
+    /// The first task, given back.
+    pub task: Option<Task>,
+    /// The system's error. `None` if the limit or the run state forbade the start.
+    pub error: Option<io::Error>,
+}
+
+/// What a starter and its new thread share. Whichever learns first that the thread exists counts it.
+enum Launch {
+    Pending(Option<Task>),
+    Counted(Option<Task>),
+    Failed,
+}
+
+impl PoolCore {
+    /// Checks `settings` and builds a pool of the kind that `kind` makes. No worker is started.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is invalid, or the system refuses it.
+    pub fn build<P: Pool>(
+        settings: Settings,
+        kind: impl FnOnce(Arc<Self>) -> P,
+    ) -> Result<Arc<P>, SettingError> {
+        use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+        static UNNAMED: AtomicUsize = AtomicUsize::new(1);
+
+        settings.check()?;
+        let (tuning, launcher) = Tuning::new(&settings)?.unzip();
+        let numbered = || format!("pool-{}", UNNAMED.fetch_add(1, Relaxed));
+        let pool = Arc::new(kind(Arc::new(Self {
+            lifecycle: CachePadded::default(),
+            name: settings.name.clone().unwrap_or_else(numbered).into(),
+            settings,
+            pool: OnceLock::new(),
+            tuning,
+            threads: Threads::new(launcher),
+            starter: CachePadded::default(),
+            counters: CachePadded::default(),
+            idle: Notifier::default(),
+        })));
+        pool.core()
+            .pool
+            .get_or_init(|| Arc::downgrade(&pool) as Weak<dyn Pool>);
+        Ok(pool)
+    }
+
+    fn pool(&self) -> Arc<dyn Pool> {
+        self.pool
+            .get()
+            .and_then(Weak::upgrade)
+            .expect("a core is reached through its pool")
+    }
+
+    /// The pool's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The settings that the pool was built with.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The run state.
+    #[inline]
+    pub fn state(&self) -> RunState {
+        self.lifecycle.state()
+    }
+
+    /// The number of workers that exist and have not retired.
+    #[inline]
+    pub fn workers(&self) -> usize {
+        self.lifecycle.workers()
+    }
+
+    /// Starts a worker, unless there are `limit` already. One with a `first` task starts only in a
+    /// running pool, and one without at any time before termination. Hold no lock: the spawner is
+    /// user code.
+    ///
+    /// # Errors
+    ///
+    /// Gives `first` back if no thread was started.
+    pub fn start_worker(
+        self: &Arc<Self>,
+        limit: usize,
+        first: Option<Task>,
+    ) -> Result<(), NotStarted> {
+        let mut last_id = self.starter.lock();
+        let latest = if first.is_some() {
+            RunState::Running
+        } else {
+            RunState::Stop
+        };
+        if !self.lifecycle.begin_start(limit, latest) {
+            return Err(NotStarted {
+                task: first,
+                error: None,
+            });
+        }
+        let id = *last_id + 1;
+        let first = first.map(|task| self.timed(task));
+        let launch = Arc::new(Mutex::new(Launch::Pending(first)));
+        let (pool, core, shared) = (self.pool(), self.clone(), launch.clone());
+        let spawned =
+            self.threads
+                .starting()
+                .spawn(id, self.builder(id), self.spawner(), move || {
+                    let Some(first) = core.count_thread(&mut shared.lock()).map(Option::take)
+                    else {
+                        return;
+                    };
+                    core.tuning.as_ref().inspect(|tuning| tuning.apply());
+                    worker::main(pool, core, id, first);
+                });
+
+        let mut launch = launch.lock();
+        if let (Err(error), Launch::Pending(first)) = (spawned, &mut *launch) {
+            let task = first.take();
+            *launch = Launch::Failed;
+            self.lifecycle.abort_start();
+            drop((launch, last_id));
+            self.try_terminate();
+            return Err(NotStarted {
+                task,
+                error: Some(error),
+            });
+        }
+        self.count_thread(&mut launch);
+        *last_id = id;
+        Ok(())
+    }
+
+    /// Counts a new thread once, and lends its first task. `None` if its start has been given up.
+    fn count_thread<'a>(&self, launch: &'a mut Launch) -> Option<&'a mut Option<Task>> {
+        if let Launch::Pending(first) = launch {
+            *launch = Launch::Counted(mem::take(first));
+            self.counters.note_pool_size(self.lifecycle.commit_start());
+        }
+        match launch {
+            Launch::Counted(first) => Some(first),
+            _ => None,
+        }
+    }
+
+    fn builder(&self, id: u64) -> thread::Builder {
+        let infix = if self.settings.name.is_some() {
+            ""
+        } else {
+            "-thread"
+        };
+        let builder = thread::Builder::new().name(format!("{}{infix}-{id}", self.name));
+        match self.settings.stack_size {
+            Some(bytes) => builder.stack_size(bytes),
+            None => builder,
+        }
+    }
+
+    /// The user's spawner, with its panics turned into errors.
+    fn spawner(self: &Arc<Self>) -> Option<Spawner> {
+        let (spawner, core) = (self.settings.hooks.spawner.clone()?, self.clone());
+        Some(Arc::new(move |builder, body| {
+            let spawned = core.contain(|| spawner(builder, body));
+            spawned.unwrap_or_else(|| Err(io::Error::other("the spawner panicked")))
+        }))
+    }
+
+    /// Terminates the pool if it has been shut down and has neither work nor workers. Hold no lock.
+    pub fn try_terminate(&self) {
+        let ending = matches!(self.state(), RunState::Shutdown | RunState::Stop);
+        if ending && self.workers() == 0 && self.pool().is_idle() && self.lifecycle.begin_tidying()
+        {
+            Context::in_pool(self, || self.call(&self.settings.hooks.on_terminated));
+            self.tuning.as_ref().inspect(|tuning| tuning.end_launcher());
+            self.lifecycle.advance(RunState::Terminated);
+            self.threads.ended.notify_all();
+            self.idle.notify_all();
+        }
+    }
+
+    /// Whether the calling code holds the pool up, so that it must not wait for it.
+    pub fn is_own_thread(&self) -> bool {
+        self.threads.has_current() || Context::is_inside(self)
+    }
+
+    /// Passes a panic that no joiner will see to the panic handler.
+    #[cold]
+    pub fn report(&self, panic: Panic) {
+        match &self.settings.hooks.panic_handler {
+            Some(handler) => Panic::catch(|| handler(panic)).unwrap_or_else(Panic::dispose),
+            None => panic.dispose(),
+        }
+    }
+
+    /// Runs user code, and reports its panic in place of unwinding.
+    pub fn contain<T>(&self, body: impl FnOnce() -> T) -> Option<T> {
+        Panic::catch(body).map_err(|panic| self.report(panic)).ok()
+    }
+
+    pub(crate) fn call(&self, hook: &Option<Arc<dyn Fn() + Send + Sync>>) {
+        hook.as_ref().map(|hook| self.contain(&**hook));
+    }
+
+    /// The error that hands `task` back.
+    pub fn refuse(&self, task: Task, reason: RejectReason) -> Rejected {
+        Rejected::new(self.name.clone(), reason, task, None)
+    }
+
+    /// The error that hands `task` back because no thread could be started.
+    pub fn refuse_for_lack_of_thread(&self, task: Task, error: io::Error) -> Rejected {
+        Rejected::new(self.name.clone(), RejectReason::NoThread, task, Some(error))
+    }
+
+    /// Counts a refusal that is final.
+    #[cold]
+    pub fn count_rejected(&self) {
+        self.counters.rejected.add(1);
+    }
+
+    /// Throws away a task that is in no queue, on the rejection policy's behalf. Hold no lock.
+    pub fn discard(&self, task: Task) {
+        self.drop_unrun(task, Kind::Discarded);
+    }
+
+    /// Cancels a task that is in no queue. Hold no lock.
+    pub fn cancel(&self, task: Task) {
+        self.drop_unrun(task, Kind::Cancelled);
+    }
+
+    fn drop_unrun(&self, task: Task, why: Kind) {
+        match task.body {
+            Body::Plain(closure) => {
+                self.count_unrun(&why);
+                self.contain(|| drop(closure));
+            }
+            Body::Tracked(mut tracked) => {
+                if let Some((cell, claim)) = tracked.claim() {
+                    self.abandon(&*cell, claim, why);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn abandon(mut self: &Self, cell: &dyn Runnable, claim: Claim, why: Kind) {
+        self.count_unrun(&why);
+        cell.abandon(claim, why, &mut self);
+    }
+
+    fn count_unrun(&self, why: &Kind) {
+        match why {
+            Kind::Discarded => self.counters.discarded.add(1),
+            Kind::Expired => self.counters.expired.add(1),
+            _ => self.counters.cancelled.add(1),
+        }
+    }
+
+    /// Runs a task on its submitter, on the rejection policy's behalf. Hold no lock.
+    pub fn run_in_caller(mut self: &Self, task: Task) {
+        self.counters.caller_ran.add(1);
+        task.run_with(&mut self);
+    }
+
+    /// A sampler for a queue, if the pool measures its tasks.
+    pub fn sampler(&self) -> Option<Sampler> {
+        self.settings.measure.then(Sampler::new)
+    }
+
+    /// Marks a task that bypasses the queue for timing, if the pool measures its tasks.
+    pub fn timed(&self, task: Task) -> Task {
+        match self.sampler() {
+            Some(mut sampler) => sampler.offer(task),
+            None => task,
+        }
+    }
+
+    /// Records how late a timer started, if the pool measures its tasks.
+    pub fn record_lateness(&self, lateness: Duration) {
+        if self.settings.measure {
+            self.counters.timer_lateness.record(lateness, 1);
+        }
+    }
+}
+
+impl Host for &PoolCore {
+    fn pool(&self) -> Option<&PoolCore> {
+        Some(self)
+    }
+
+    fn report(&mut self, panic: Panic) {
+        PoolCore::report(self, panic);
+    }
+}
+
+impl fmt::Debug for PoolCore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Pool")
+            .field("name", &self.name)
+            .field("state", &self.state())
+            .field("workers", &self.workers())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,135 @@
+//! Watching and ending any kind of pool.
+
+use std::time::Duration;
+
+use crate::time::Deadline;
+use crate::{Executor, RunState, Stats, Task, WorkerStats, cancel};
+
+/// Watches and ends a pool. Every [`Executor`] implements it.
+///
+/// Every timeout here may be `Duration::MAX`, which means none.
+pub trait ExecutorService: Executor {
+    /// Refuses new tasks from now on. Accepted ones still run; this does not wait for them.
+    fn shutdown(&self) {
+        let pool = &*self.erased().0;
+        pool.core().lifecycle.advance(RunState::Shutdown);
+        pool.on_shutdown();
+        pool.core().try_terminate();
+    }
+
+    /// Refuses new tasks, asks running ones to stop (see [`is_cancelled`](crate::is_cancelled)),
+    /// and returns those that never started, in the order that they would have run.
+    fn shutdown_now(&self) -> Vec<Task> {
+        let pool = &*self.erased().0;
+        let core = pool.core();
+        core.lifecycle.advance(RunState::Stop);
+        let unstarted = pool.drain();
+        core.counters.returned.add(unstarted.len() as u64);
+        cancel::interrupt(core);
+        pool.on_shutdown();
+        core.idle.notify_all();
+        core.try_terminate();
+        unstarted
+    }
+
+    /// Waits until the pool has terminated, and says whether it did in time. It starts no shutdown.
+    ///
+    /// After `true`, every thread that the pool ever started has exited, and all that its tasks did
+    /// is visible. On the pool's own thread it returns `false` at once.
+    fn await_termination(&self, timeout: Duration) -> bool {
+        let core = self.erased().0.core();
+        let threads = &core.threads;
+        let has_ended = || core.state() == RunState::Terminated && threads.have_all_left();
+        let ended = !core.is_own_thread()
+            && threads
+                .ended
+                .wait_until(Deadline::after(timeout), has_ended);
+        if ended {
+            threads.join_all();
+        }
+        ended
+    }
+
+    /// Shuts down, waits up to `timeout` for accepted tasks, and then calls
+    /// [`shutdown_now`](Self::shutdown_now). It does not wait for tasks that are running by then.
+    fn close(&self, timeout: Duration) -> CloseReport {
+        self.shutdown();
+        let terminated = self.await_termination(timeout);
+        let unstarted = if terminated {
+            Vec::new()
+        } else {
+            self.shutdown_now()
+        };
+        CloseReport {
+            terminated,
+            unstarted,
+            still_running: self.stats().active,
+        }
+    }
+
+    /// Waits until nothing is queued or running, and says whether that happened in time. The pool
+    /// stays open. On the pool's own thread it returns `false` at once.
+    fn wait_idle(&self, timeout: Duration) -> bool {
+        let pool = &*self.erased().0;
+        let core = pool.core();
+        !core.is_own_thread()
+            && core
+                .idle
+                .wait_until(Deadline::after(timeout), || pool.is_idle())
+    }
+
+    /// Whether the pool refuses new tasks.
+    fn is_shutdown(&self) -> bool {
+        self.erased().0.core().state() > RunState::Running
+    }
+
+    /// Whether the pool has been shut down and all its tasks have ended.
+    fn is_terminated(&self) -> bool {
+        self.erased().0.core().state() == RunState::Terminated
+    }
+
+    /// The pool's name.
+    fn name(&self) -> &str {
+        self.erased().0.core().name()
+    }
+
+    /// The pool's sizes and counters.
+    fn stats(&self) -> Stats {
+        let pool = &*self.erased().0;
+        let core = pool.core();
+        // Read first, so that the figures of a terminated pool are final.
+        let (state, pool_size) = (core.state(), core.workers());
+        let mut stats = Stats {
+            state,
+            pool_size,
+            ..core.counters.snapshot()
+        };
+        stats.largest_pool_size = stats.largest_pool_size.max(pool_size);
+        pool.describe(&mut stats);
+        stats
+    }
+
+    /// What each worker thread is doing.
+    fn worker_stats(&self) -> Vec<WorkerStats> {
+        self.erased().0.core().counters.worker_snapshots()
+    }
+
+    /// A handle to this pool that does not say which kind it is.
+    fn executor_handle(&self) -> crate::ExecutorHandle {
+        self.erased().clone()
+    }
+}
+
+impl<E: Executor + ?Sized> ExecutorService for E {}
+
+/// What [`ExecutorService::close`] left undone.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct CloseReport {
+    /// Whether every task ended and every thread exited in time.
+    pub terminated: bool,
+    /// The tasks that never started. Dropping them cancels them.
+    pub unstarted: Vec<Task>,
+    /// How many tasks were still running. They have been asked to stop.
+    pub still_running: usize,
+}

@@ -1,0 +1,142 @@
+//! The synchronisation primitives of every poolworks crate. `--cfg poolworks_loom` swaps in
+//! loom's, so that the models run the shipping code.
+
+use std::sync::PoisonError;
+
+#[cfg(poolworks_loom)]
+use loom::sync as backend;
+#[cfg(not(poolworks_loom))]
+use std::sync as backend;
+
+pub use backend::{MutexGuard, atomic};
+pub use crossbeam_utils::CachePadded;
+pub use platform::*;
+
+/// Whether this is a loom build, which neither spins nor reads the clock to decide anything.
+pub const LOOM: bool = cfg!(poolworks_loom);
+
+/// A mutex without poisoning: no user code runs under these locks.
+#[derive(Debug, Default)]
+pub struct Mutex<T>(backend::Mutex<T>);
+
+impl<T> Mutex<T> {
+    /// An unlocked mutex.
+    pub fn new(value: T) -> Self {
+        Self(backend::Mutex::new(value))
+    }
+
+    /// Blocks until the lock is held.
+    #[inline]
+    pub fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Locks a mutex that threads take once per task. The loser of a race stays away for a while,
+    /// so the winner takes the lock many times in a row while it has the cache line.
+    #[inline]
+    pub fn lock_politely(&self) -> MutexGuard<'_, T> {
+        if LOOM {
+            return self.lock();
+        }
+        self.0.try_lock().unwrap_or_else(|_| self.back_off())
+    }
+
+    #[cold]
+    fn back_off(&self) -> MutexGuard<'_, T> {
+        for pauses in [2, 8, 32, 64, 128, 256] {
+            (0..pauses).for_each(|_| std::hint::spin_loop());
+            if let Ok(guard) = self.0.try_lock() {
+                return guard;
+            }
+        }
+        self.lock()
+    }
+}
+
+#[cfg(not(poolworks_loom))]
+mod platform {
+    use crate::time::Deadline;
+
+    pub use std::thread::{JoinHandle, Thread, current as current_thread, yield_now};
+
+    /// Sleeps until this thread is unparked or the deadline passes. May return early.
+    pub fn park(deadline: Deadline) {
+        match deadline.remaining() {
+            Some(time) => std::thread::park_timeout(time),
+            None => std::thread::park(),
+        }
+    }
+
+    /// Declares a thread-local with a constant initial value.
+    #[macro_export]
+    macro_rules! const_thread_local {
+        ($(#[$meta:meta])* static $name:ident: $type:ty = $value:expr;) => {
+            ::std::thread_local! { $(#[$meta])* static $name: $type = const { $value }; }
+        };
+    }
+}
+
+#[cfg(poolworks_loom)]
+mod platform {
+    use crate::time::Deadline;
+    use loom::sync::{Condvar, Mutex};
+    use std::sync::Arc;
+
+    pub use loom::thread::{JoinHandle, yield_now};
+    pub use loom::thread_local as loom_thread_local;
+
+    /// Stands in for `std::thread::Thread`.
+    #[derive(Clone, Debug, Default)]
+    pub struct Thread(Arc<(Mutex<bool>, Condvar)>);
+
+    loom::thread_local! { static CURRENT: Thread = Thread::default(); }
+
+    impl Thread {
+        /// Ends the thread's current or next `park`.
+        pub fn unpark(&self) {
+            *self.0.0.lock().unwrap() = true;
+            self.0.1.notify_one();
+        }
+    }
+
+    /// The calling thread.
+    pub fn current_thread() -> Thread {
+        CURRENT.with(Thread::clone)
+    }
+
+    /// Never times out, so a lost wake-up shows as a deadlock.
+    pub fn park(_: Deadline) {
+        let thread = current_thread();
+        let mut token = thread.0.0.lock().unwrap();
+        while !std::mem::take(&mut *token) {
+            token = thread.0.1.wait(token).unwrap();
+        }
+    }
+
+    /// Explores `model` with at most `preemptions` forced thread switches per run.
+    pub fn model(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
+        let mut builder = loom::model::Builder::new();
+        builder.preemption_bound.get_or_insert(preemptions);
+        builder.max_branches = 20_000;
+        let model = Arc::new(model);
+        builder.check(move || {
+            // Loom's first thread has a stack too small for a pool.
+            let model = model.clone();
+            spawn(move || model()).join().unwrap();
+        });
+    }
+
+    /// Starts a model thread.
+    pub fn spawn<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> JoinHandle<T> {
+        let builder = loom::thread::Builder::new().stack_size(0x8000);
+        builder.spawn(body).unwrap()
+    }
+
+    /// Declares a thread-local with a constant initial value.
+    #[macro_export]
+    macro_rules! const_thread_local {
+        ($(#[$meta:meta])* static $name:ident: $type:ty = $value:expr;) => {
+            $crate::sync::loom_thread_local! { static $name: $type = $value; }
+        };
+    }
+}

@@ -1,0 +1,71 @@
+//! Why a task gave no value.
+
+use crate::Panic;
+
+/// Why a task gave no value.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct TaskError(pub(crate) Kind);
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Kind {
+    #[error("the task panicked: {0}")]
+    Panicked(Panic),
+    #[error("the task was cancelled")]
+    Cancelled,
+    #[error("the task was discarded by the pool's rejection policy")]
+    Discarded,
+    #[error("the task was still queued at its deadline")]
+    Expired,
+    #[error("the task did not finish in time")]
+    TimedOut,
+    #[error("the task cannot finish until the code that joins it has")]
+    Deadlock,
+    #[error("the task's outcome has been taken already")]
+    Taken,
+}
+
+impl TaskError {
+    /// The task panicked.
+    pub fn is_panic(&self) -> bool {
+        matches!(self.0, Kind::Panicked(_))
+    }
+
+    /// The task was cancelled, or dropped unrun.
+    pub fn is_cancelled(&self) -> bool {
+        matches!(self.0, Kind::Cancelled)
+    }
+
+    /// The pool's rejection policy threw the task away.
+    pub fn is_discarded(&self) -> bool {
+        matches!(self.0, Kind::Discarded)
+    }
+
+    /// The task had not started by its deadline, and never will.
+    pub fn is_expired(&self) -> bool {
+        matches!(self.0, Kind::Expired)
+    }
+
+    /// The wait ran out of time.
+    pub fn is_timeout(&self) -> bool {
+        matches!(self.0, Kind::TimedOut)
+    }
+
+    /// The join could never have finished: a task joined itself, or a later task of its own
+    /// single-thread executor. The joined task is unaffected.
+    pub fn is_deadlock(&self) -> bool {
+        matches!(self.0, Kind::Deadlock)
+    }
+
+    /// The task's panic, with its message and payload.
+    ///
+    /// # Errors
+    ///
+    /// Gives the error back if it is not a panic.
+    pub fn into_panic(self) -> Result<Panic, Self> {
+        match self.0 {
+            Kind::Panicked(panic) => Ok(panic),
+            other => Err(Self(other)),
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! Waiting for a task and cancelling it.
+
+use std::panic::Location;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{self, Poll, Waker};
+use std::time::{Duration, Instant};
+use std::{fmt, ptr};
+
+use super::cell::{Cell, Joinable, Runnable};
+use super::error::{Kind, TaskError};
+use super::status::{Cancel, Claim};
+use super::{Body, Notes, Task, Tracked, has_expired};
+use crate::context::{Context, blocking, with_worker};
+use crate::idle::Spinner;
+use crate::notifier::thread_waker;
+use crate::pool::Pool;
+use crate::time::Deadline;
+use crate::{cancel, const_thread_local, sync};
+
+const_thread_local! { static SPINNER: Spinner = Spinner::new(); }
+
+/// The outcome of a submitted task: [`join`](Self::join) it, or `.await` it under any runtime.
+///
+/// All that the task did happens before a successful join returns. If the handle is dropped, the
+/// task still runs, and a panic in it goes to the pool's panic handler.
+#[must_use = "dropping the handle leaves the task running and discards its value; use `execute` for that"]
+pub struct TaskHandle<T> {
+    cell: Arc<dyn Joinable<T>>,
+    /// Here and not in the cell, so that workers never touch the pool's reference count.
+    pool: Arc<dyn Pool>,
+    origin: &'static Location<'static>,
+    /// A copy of the task's notes, for a joiner that runs it or sees it expire.
+    pub(crate) notes: Option<Box<Notes>>,
+    on_drop: OnDrop,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum OnDrop {
+    Detach,
+    Cancel,
+    /// The outcome has been taken.
+    Nothing,
+}
+
+impl Task {
+    /// A task for `pool`, and its handle.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn with_handle<T: Send + 'static>(
+        pool: Arc<dyn Pool>,
+        closure: impl FnOnce() -> T + Send + 'static,
+    ) -> (Self, TaskHandle<T>) {
+        let cell = Cell::new(closure);
+        let task = Self::from_body(Body::Tracked(Tracked {
+            cell: Some(cell.clone()),
+            notes: None,
+        }));
+        let origin = task.origin;
+        (
+            task,
+            TaskHandle {
+                cell,
+                pool,
+                origin,
+                notes: None,
+                on_drop: OnDrop::Detach,
+            },
+        )
+    }
+}
+
+impl<T> TaskHandle<T> {
+    /// Waits for the task and returns its value.
+    ///
+    /// On a worker of the task's own pool, a task that is still queued is run here and now, so
+    /// tasks that wait for tasks cannot deadlock the pool.
+    ///
+    /// # Errors
+    ///
+    /// If the task panicked, was cancelled, was discarded or expired, or if the wait could never end.
+    pub fn join(mut self) -> Result<T, TaskError> {
+        self.help();
+        self.wait(Deadline::Never)
+    }
+
+    /// Waits for the task for at most `timeout`, and never runs it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`join`](Self::join). After an error that [`is_timeout`](TaskError::is_timeout) the
+    /// task is unaffected and can be joined again.
+    pub fn join_timeout(&mut self, timeout: Duration) -> Result<T, TaskError> {
+        self.wait(Deadline::after(timeout))
+    }
+
+    /// Cancels the task, and says whether this call did so.
+    ///
+    /// A task that has not started never will: its captures are dropped and its room in the queue
+    /// is freed before this returns. A running task sees [`is_cancelled`](crate::is_cancelled), and
+    /// its value is thrown away; a join still waits until it has stopped.
+    pub fn cancel(&self) -> bool {
+        cancel(&*self.cell, &*self.pool)
+    }
+
+    /// Makes dropping this handle cancel the task, as for a request whose client has gone.
+    pub fn cancel_on_drop(mut self) -> Self {
+        self.on_drop = OnDrop::Cancel;
+        self
+    }
+
+    /// A way to cancel the task while another thread joins it.
+    pub fn canceller(&self) -> Canceller
+    where
+        T: 'static,
+    {
+        Canceller {
+            cell: self.cell.clone(),
+            pool: self.pool.clone(),
+        }
+    }
+
+    /// Whether the task has ended, so that joining it would not wait.
+    pub fn is_finished(&self) -> bool {
+        self.cell.status().is_done()
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        self.notes.as_ref()?.deadline
+    }
+
+    /// Runs the task here if it has not started and guarantee 4 allows it.
+    #[doc(hidden)]
+    pub fn help(&self) {
+        with_worker(|worker| {
+            if let Some(worker) = worker.filter(|worker| worker.serves(self.pool.core()))
+                && !self.pool.is_ordered()
+                && !has_expired(self.deadline())
+                && let Some(claim) = self.cell.status().claim()
+            {
+                withdraw(&claim, &*self.pool);
+                let name = self.notes.as_ref().and_then(|notes| notes.name.clone());
+                worker.run_claimed(&*self.cell, claim, self.origin, name, &mut || ());
+            }
+        });
+    }
+
+    /// Whether the task can only end after the calling code has.
+    #[doc(hidden)]
+    pub fn would_deadlock(&self) -> bool {
+        let status = self.cell.status();
+        let is_later_task = || {
+            self.pool.is_ordered()
+                && !status.is_claimed()
+                && with_worker(|worker| worker.is_some_and(|own| own.serves(self.pool.core())))
+        };
+        Context::is_inside_task(status) || is_later_task()
+    }
+
+    fn wait(&mut self, limit: Deadline) -> Result<T, TaskError> {
+        if self.is_finished()
+            && let Poll::Ready(outcome) = self.poll_outcome(Waker::noop())
+        {
+            return outcome;
+        }
+        if limit == Deadline::Never && self.would_deadlock() {
+            return Err(TaskError(Kind::Deadlock));
+        }
+        blocking(|| {
+            let finished = limit.has_passed()
+                || SPINNER.with(|spinner| spinner.spin_until(|| self.is_finished()));
+            let waker = if finished {
+                Waker::noop().clone()
+            } else {
+                thread_waker()
+            };
+            loop {
+                if let Poll::Ready(outcome) = self.poll_outcome(&waker) {
+                    return outcome;
+                }
+                if limit.has_passed() {
+                    return Err(TaskError(Kind::TimedOut));
+                }
+                let expiry = self.deadline().filter(|_| !self.cell.status().is_claimed());
+                sync::park(expiry.map_or(limit, |expiry| limit.min(Deadline::At(expiry))));
+            }
+        })
+    }
+
+    fn poll_outcome(&mut self, waker: &Waker) -> Poll<Result<T, TaskError>> {
+        if has_expired(self.deadline())
+            && let Some(claim) = self.cell.status().claim()
+        {
+            withdraw(&claim, &*self.pool);
+            self.pool.core().abandon(&*self.cell, claim, Kind::Expired);
+        }
+        let outcome = self.cell.poll(waker);
+        if outcome.is_ready() {
+            self.on_drop = OnDrop::Nothing;
+        }
+        outcome
+    }
+}
+
+fn withdraw(claim: &Claim, pool: &dyn Pool) {
+    if claim.was_queued {
+        pool.withdraw();
+    }
+}
+
+fn cancel(cell: &dyn Runnable, pool: &dyn Pool) -> bool {
+    match cell.status().cancel() {
+        Cancel::TooLate => return false,
+        Cancel::Running => cancel::interrupt(cell.status()),
+        Cancel::Unstarted(claim) => {
+            withdraw(&claim, pool);
+            pool.core().abandon(cell, claim, Kind::Cancelled);
+        }
+    }
+    true
+}
+
+impl<T> Future for TaskHandle<T> {
+    type Output = Result<T, TaskError>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Self::Output> {
+        self.get_mut().poll_outcome(context.waker())
+    }
+}
+
+impl<T> Drop for TaskHandle<T> {
+    fn drop(&mut self) {
+        if self.on_drop == OnDrop::Cancel {
+            self.cancel();
+        }
+        if self.on_drop != OnDrop::Nothing {
+            self.cell.detach(&mut self.pool.core());
+        }
+    }
+}
+
+impl<T> fmt::Debug for TaskHandle<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TaskHandle")
+            .field("origin", &format_args!("{}", self.origin))
+            .field("finished", &self.is_finished())
+            .finish_non_exhaustive()
+    }
+}
+
+/// Cancels a task without owning its outcome. See [`TaskHandle::canceller`].
+#[derive(Clone)]
+pub struct Canceller {
+    cell: Arc<dyn Runnable>,
+    pool: Arc<dyn Pool>,
+}
+
+impl Canceller {
+    /// The same as [`TaskHandle::cancel`].
+    pub fn cancel(&self) -> bool {
+        cancel(&*self.cell, &*self.pool)
+    }
+}
+
+impl fmt::Debug for Canceller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Canceller")
+            .field(&ptr::from_ref(self.cell.status()))
+            .finish()
+    }
+}

@@ -1,0 +1,138 @@
+//! The atomic state of a task that has a handle.
+//!
+//! ```text
+//! (QUEUED) --claim--> CLAIMED --settle--> SETTLED --publish--> DONE
+//! ```
+//!
+//! - T1. Whoever sets `CLAIMED` takes the closure, to run it or to drop it, and resolves the handle.
+//! - T2. Whoever clears `QUEUED` subtracts the task from its queue's length. If that was not the
+//!   queue itself, the entry left there is a tombstone.
+//! - T3. `CANCELLED` is set only before `SETTLED`, and then the outcome is a cancellation.
+//! - T4. `DONE` is a hint for spinning joiners. The closure and the outcome sit under a mutex, which
+//!   orders them, so the flags need only be atomic.
+
+use crate::sync::atomic::AtomicU8;
+use crate::sync::atomic::Ordering::{AcqRel, Acquire};
+
+const QUEUED: u8 = 1;
+const CLAIMED: u8 = 1 << 1;
+const CANCELLED: u8 = 1 << 2;
+const SETTLED: u8 = 1 << 3;
+const DONE: u8 = 1 << 4;
+/// The handle is gone.
+const DETACHED: u8 = 1 << 5;
+
+#[derive(Debug, Default)]
+pub(crate) struct Status(AtomicU8);
+
+/// The right to a task's closure (T1).
+#[must_use]
+pub(crate) struct Claim {
+    /// The claimer must tell the pool that a queued task has left (T2).
+    pub was_queued: bool,
+}
+
+#[must_use]
+pub(crate) enum Cancel {
+    Unstarted(Claim),
+    Running,
+    TooLate,
+}
+
+/// What had happened to a task by the time its body ended.
+pub(crate) struct Settled {
+    pub cancelled: bool,
+    pub detached: bool,
+}
+
+impl Status {
+    fn has(&self, flag: u8) -> bool {
+        self.0.load(Acquire) & flag != 0
+    }
+
+    /// Sets `flags` and clears `QUEUED`, unless one of `obstacles` is set. Returns the old flags.
+    fn take(&self, flags: u8, obstacles: u8) -> Option<u8> {
+        let change = |old| (old & obstacles == 0).then_some(old & !QUEUED | flags);
+        self.0.fetch_update(AcqRel, Acquire, change).ok()
+    }
+
+    pub fn enqueue(&self) {
+        self.0.fetch_or(QUEUED, AcqRel);
+    }
+
+    /// Returns `false` for a tombstone.
+    pub fn dequeue(&self) -> bool {
+        self.0.fetch_and(!QUEUED, AcqRel) & QUEUED != 0
+    }
+
+    pub fn claim(&self) -> Option<Claim> {
+        self.take(CLAIMED, CLAIMED).map(|old| Claim {
+            was_queued: old & QUEUED != 0,
+        })
+    }
+
+    pub fn cancel(&self) -> Cancel {
+        match self.take(CLAIMED | CANCELLED, SETTLED | CANCELLED) {
+            None => Cancel::TooLate,
+            Some(old) if old & CLAIMED != 0 => Cancel::Running,
+            Some(old) => Cancel::Unstarted(Claim {
+                was_queued: old & QUEUED != 0,
+            }),
+        }
+    }
+
+    pub fn settle(&self) -> Settled {
+        let old = self.0.fetch_or(SETTLED, AcqRel);
+        Settled {
+            cancelled: old & CANCELLED != 0,
+            detached: old & DETACHED != 0,
+        }
+    }
+
+    pub fn publish(&self) {
+        self.0.fetch_or(DONE, AcqRel);
+    }
+
+    pub fn detach(&self) {
+        self.0.fetch_or(DETACHED, AcqRel);
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        self.has(CLAIMED)
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.has(CANCELLED)
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.has(DONE)
+    }
+}
+
+#[cfg(all(test, poolworks_loom))]
+mod models {
+    use super::*;
+    use crate::sync::{model, spawn};
+    use std::sync::Arc;
+
+    #[test]
+    fn a_worker_and_a_canceller_agree_on_who_has_the_task() {
+        model(4, || {
+            let status = Arc::new(Status::default());
+            status.enqueue();
+            let theirs = status.clone();
+            let worker = spawn(move || {
+                let dequeued = theirs.dequeue();
+                (dequeued, theirs.claim().map(|_| theirs.settle().cancelled))
+            });
+            let cancel = status.cancel();
+            let (dequeued, ran) = worker.join().unwrap();
+            match cancel {
+                Cancel::Unstarted(claim) => assert_eq!((ran, claim.was_queued), (None, !dequeued)),
+                Cancel::Running => assert_eq!((ran, dequeued), (Some(true), true)),
+                Cancel::TooLate => assert_eq!((ran, dequeued), (Some(false), true)),
+            }
+        });
+    }
+}
