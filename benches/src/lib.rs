@@ -1,0 +1,8 @@
+//! The same workloads on poolworks and on its peers.
+//!
+//! `cargo xtask bench` runs them interleaved and judges the targets; `cargo bench` runs them one
+//! at a time under criterion. To add some, see [`suites`].
+
+pub mod harness;
+pub mod report;
+pub mod suites;

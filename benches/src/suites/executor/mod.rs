@@ -1,0 +1,211 @@
+//! Detached and submitted tasks, beside other thread pools and the JDK's.
+
+mod jobs;
+mod pools;
+
+use std::time::Duration;
+
+use super::work::{short, steps_for};
+use crate::harness::heap::{ALLOCATIONS_EACH, BYTES_EACH, BYTES_LEFT, GIVEN_BACK};
+use crate::harness::jdk::{self, JDK};
+use crate::harness::{Metric, Pace, Sampler, Shared, Suite, Target, Unit, Workload, shared, tally};
+use jobs::{
+    Backlog, Busy, CPU_PER_SECOND, Job, TINY_TASKS, Tiny, Trickle, flood_from_inside,
+    submit_and_join,
+};
+use pools::{
+    ChannelExecutors, Pool, Rayon, RustyPool, StealingExecutors, Threadpool, Tokio, ValuePool,
+};
+
+const THREADS_USED: Metric = Metric::new("threads", Unit::Count);
+const TIME: &[Metric] = &[Metric::TIME];
+
+pub fn suite(threads: usize) -> Suite {
+    let mut workloads = Vec::new();
+    for producers in [1, 4] {
+        workloads.extend([
+            fixed(threads, producers),
+            single(producers),
+            bounded("bounded", threads, producers, TINY_TASKS),
+            bounded("bounded-full", threads, producers, 1024),
+            priority(threads, producers),
+            cached(producers),
+            stealing(threads, producers),
+        ]);
+    }
+    workloads.extend([
+        stealing_from_inside(threads),
+        values("submit-join-1", threads, 1).headline("Submitting a task and joining it"),
+        values("submit-join-10k", threads, 10_000),
+        busy("tasks-of-10us", threads, Duration::from_micros(10)),
+        busy("tasks-of-1ms", threads, Duration::from_millis(1)),
+        cpu("one-task-per-ms", Trickle { at_rest: false })
+            .must_reach(Target::within(1.5, Threadpool::NAME).on(CPU_PER_SECOND)),
+        cpu("at-rest", Trickle { at_rest: true }),
+        backlog(threads, 1_000_000),
+        backlog(threads, 10_000_000),
+    ]);
+    Suite {
+        name: "executor",
+        method: "Time per task, from the first submission until the last task has run. Tiny tasks \
+                 come 100,000 at a time from 1 or 4 producers (`1p`, `4p`), and only count \
+                 themselves in a slot of their thread's own. The bounded queue has room for all \
+                 of them; the full one holds 1,024 and blocks the producer. tokio is \
+                 `spawn_blocking`. CPU time is the whole process's, with 8 workers. Memory is \
+                 what was asked of the allocator, for tasks that capture three words.",
+        workloads,
+    }
+}
+
+fn fixed(threads: usize, producers: u64) -> Workload {
+    let workload = tiny(
+        Workload::new(format!("fixed-{producers}p")),
+        threads,
+        producers,
+    );
+    match producers {
+        1 => workload.headline("A tiny task on a fixed pool"),
+        _ => workload,
+    }
+}
+
+fn single(producers: u64) -> Workload {
+    tiny(Workload::new(format!("single-{producers}p")), 1, producers)
+}
+
+/// Adds the peers and the target for tiny tasks on a plain pool.
+fn tiny(workload: Workload, threads: usize, producers: u64) -> Workload {
+    workload
+        .enter_peers(threads, &shared(move || Tiny { producers }))
+        .enter_jdk(JDK, "fixed", threads, producers)
+        .must_reach(Target::times_best_peer(2.0))
+}
+
+fn bounded(name: &str, threads: usize, producers: u64, capacity: u64) -> Workload {
+    Workload::new(format!("{name}-{producers}p"))
+        .enter_jdk(
+            "JDK, array",
+            &format!("array:{capacity}"),
+            threads,
+            producers,
+        )
+        .enter_jdk(
+            "JDK, linked",
+            &format!("linked:{capacity}"),
+            threads,
+            producers,
+        )
+        .must_reach(Target::times(2.0, &[JDK]))
+}
+
+fn priority(threads: usize, producers: u64) -> Workload {
+    Workload::new(format!("priority-{producers}p"))
+        .enter_jdk(JDK, "priority", threads, producers)
+        .must_reach(Target::times(2.0, &[JDK]))
+}
+
+/// Each sample starts with an empty pool, so that it shows how far the pool grows.
+fn cached(producers: u64) -> Workload {
+    const TASKS: u64 = 30_000;
+    let request = format!("cached {producers} {TASKS}");
+    Workload::new(format!("cached-{producers}p"))
+        .optional_contestant(JDK, jdk::contestant(request, &[Metric::TIME, THREADS_USED]))
+        .must_reach(Target::times(1.0, &[JDK]))
+        .must_reach(Target::within(1.0, JDK).on(THREADS_USED))
+}
+
+fn stealing(threads: usize, producers: u64) -> Workload {
+    let job = shared(move || Tiny { producers });
+    Workload::new(format!("fork-join-{producers}p"))
+        .enter::<Rayon>(threads, &job)
+        .must_reach(Target::times(2.0, &[Rayon::NAME]))
+}
+
+fn stealing_from_inside(threads: usize) -> Workload {
+    Workload::new("fork-join-inside")
+        .contestant(Rayon::NAME, move || {
+            let pool = Rayon::start(threads);
+            move || flood_from_inside(&pool, |id| rayon::spawn(move || tally::record(id)))
+        })
+        .must_reach(Target::times(2.0, &[Rayon::NAME]))
+}
+
+fn values(name: &str, threads: usize, at_once: u64) -> Workload {
+    let request = format!("submit {threads} {at_once}");
+    Workload::new(name)
+        .enter_values::<RustyPool>(threads, at_once)
+        .enter_values::<ChannelExecutors>(threads, at_once)
+        .enter_values::<StealingExecutors>(threads, at_once)
+        .enter_values::<Tokio>(threads, at_once)
+        .optional_contestant(JDK, jdk::contestant(request, TIME))
+        .must_reach(Target::times_best_peer(2.0))
+}
+
+/// 40 ms of work for each thread, in tasks of this length.
+fn busy(name: &str, threads: usize, length: Duration) -> Workload {
+    let tasks = Duration::from_millis(40).div_duration_f64(length) as u64 * threads as u64;
+    let job = shared(move || Busy {
+        tasks,
+        steps: steps_for(length),
+    });
+    Workload::new(name)
+        .enter_peers(threads, &job)
+        .optional_contestant(JDK, move || -> Option<Sampler> {
+            jdk::contestant(format!("busy {threads} {tasks} {}", job.steps), TIME)()
+        })
+        .must_reach(Target::times_best_peer(0.97))
+}
+
+fn cpu(name: &str, job: Trickle) -> Workload {
+    const WORKERS: usize = 8;
+    let job = shared(|| job);
+    Workload::new(name)
+        .pace(Pace::Slow)
+        .enter_peers(WORKERS, &job)
+}
+
+fn backlog(threads: usize, tasks: u64) -> Workload {
+    let job = shared(move || Backlog(tasks));
+    Workload::new(format!("queued-{}", short(tasks)))
+        .pace(Pace::Exact)
+        .enter::<Threadpool>(threads, &job)
+        .enter::<Rayon>(threads, &job)
+        .must_reach(Target::at_most(48.0).on(BYTES_EACH))
+        // None of its own: a share in a block of the queue.
+        .must_reach(Target::at_most(0.1).on(ALLOCATIONS_EACH))
+        .must_reach(Target::at_most(GIVEN_BACK).on(BYTES_LEFT))
+}
+
+/// Ways to add contestants.
+trait Enter {
+    fn enter<P: Pool>(self, threads: usize, job: &Shared<impl Job>) -> Self;
+    fn enter_peers(self, threads: usize, job: &Shared<impl Job>) -> Self;
+    fn enter_values<P: ValuePool>(self, threads: usize, at_once: u64) -> Self;
+    /// Tiny tasks on the JDK's pool with this kind of queue.
+    fn enter_jdk(self, name: &'static str, queue: &str, threads: usize, producers: u64) -> Self;
+}
+
+impl Enter for Workload {
+    fn enter<P: Pool>(self, threads: usize, job: &Shared<impl Job>) -> Self {
+        let job = job.clone();
+        self.contestant(P::NAME, move || job.sampler::<P>(threads))
+    }
+
+    fn enter_peers(self, threads: usize, job: &Shared<impl Job>) -> Self {
+        self.enter::<Threadpool>(threads, job)
+            .enter::<RustyPool>(threads, job)
+            .enter::<ChannelExecutors>(threads, job)
+            .enter::<StealingExecutors>(threads, job)
+            .enter::<Rayon>(threads, job)
+            .enter::<Tokio>(threads, job)
+    }
+
+    fn enter_values<P: ValuePool>(self, threads: usize, at_once: u64) -> Self {
+        self.contestant(P::NAME, move || submit_and_join::<P>(threads, at_once))
+    }
+
+    fn enter_jdk(self, name: &'static str, queue: &str, threads: usize, producers: u64) -> Self {
+        let request = format!("tiny {queue} {threads} {producers} {TINY_TASKS}");
+        self.optional_contestant(name, jdk::contestant(request, TIME))
+    }
+}

@@ -1,0 +1,194 @@
+//! Parallel loops and sorts, beside rayon's iterators.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+use rayon::prelude::*;
+
+use super::work::{Unsorted, churn, random_numbers, short};
+use crate::harness::{Batch, SEQUENTIAL, Sample, Sampler, Suite, Target, Workload};
+
+pub fn suite(threads: usize) -> Suite {
+    let mut workloads = Vec::new();
+    for len in [1_000, 100_000, 10_000_000] {
+        for job in [
+            Job::ForEach,
+            Job::Map,
+            Job::Fold,
+            Job::Skewed,
+            Job::Sort,
+            Job::SortUnstable,
+        ] {
+            let cheap = matches!(job, Job::ForEach | Job::Map | Job::Fold);
+            let factor = if cheap && len == 1_000 { 2.0 } else { 0.95 };
+            let mut workload = Workload::new(format!("{}-{}", job.name(), short(len as u64)))
+                .contestant("rayon", move || job.sampler::<Rayon>(threads, len))
+                .contestant(SEQUENTIAL, move || job.sampler::<Sequential>(threads, len))
+                .must_reach(Target::times(factor, &["rayon"]));
+            if (job, len) == (Job::Map, 1_000) {
+                workload = workload.headline("A parallel map over 1,000 numbers");
+            }
+            workloads.push(workload);
+        }
+    }
+    Suite {
+        name: "loops",
+        method: "Time for a whole loop over 32-bit numbers, called from outside on each library's \
+                 global pool. Elements cost a multiplication, except in the skewed loop, where \
+                 nearly all the work is in the last sixteenth.",
+        workloads,
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Job {
+    ForEach,
+    Map,
+    Fold,
+    Skewed,
+    Sort,
+    SortUnstable,
+}
+
+fn scramble(number: u32) -> u32 {
+    (number ^ number >> 15).wrapping_mul(0x2c1b_3c6d)
+}
+
+impl Job {
+    fn name(self) -> &'static str {
+        match self {
+            Self::ForEach => "for-each",
+            Self::Map => "map",
+            Self::Fold => "fold",
+            Self::Skewed => "skewed",
+            Self::Sort => "sort",
+            Self::SortUnstable => "sort-unstable",
+        }
+    }
+
+    fn sampler<L: Loops>(self, threads: usize, len: usize) -> Sampler {
+        L::start(threads);
+        match self {
+            Self::ForEach => for_each::<L>(random_numbers(len)),
+            Self::Map => map::<L>(random_numbers(len)),
+            Self::Fold => sum::<L>(random_numbers(len), |&n| scramble(n).into()),
+            Self::Skewed => {
+                let steps = |index| if index < len - len / 16 { 0 } else { 64 };
+                sum::<L>((0..len).map(steps).collect(), |&n| churn(1, n.into()))
+            }
+            Self::Sort => sort(len, L::sort),
+            Self::SortUnstable => sort(len, L::sort_unstable),
+        }
+    }
+}
+
+fn for_each<L: Loops>(input: Vec<u32>) -> Sampler {
+    const FACTOR: u32 = 0x2c1b_3c6d;
+    let (mut numbers, mut batch) = (input.clone(), Batch::default());
+    Box::new(move || {
+        let sample =
+            batch.time(|| L::for_each(black_box(&mut numbers), |n| *n = n.wrapping_mul(FACTOR)));
+        let factor = FACTOR.wrapping_pow(batch.total() as u32);
+        let expected = input.iter().map(|n| n.wrapping_mul(factor));
+        assert!(expected.eq(numbers.iter().copied()), "an element is wrong");
+        sample
+    })
+}
+
+fn map<L: Loops>(input: Vec<u32>) -> Sampler {
+    let expected = Sequential::map(&input, |&n| scramble(n));
+    let mut batch = Batch::default();
+    Box::new(move || {
+        batch.time_with(|size| {
+            let (start, mut last) = (Instant::now(), Vec::new());
+            for _ in 0..size {
+                last = black_box(L::map(black_box(&input), |&n| scramble(n)));
+            }
+            let elapsed = start.elapsed();
+            assert!(last == expected, "an element is wrong");
+            elapsed
+        })
+    })
+}
+
+fn sum<L: Loops>(
+    input: Vec<u32>,
+    term: impl Fn(&u32) -> u64 + Copy + Send + Sync + 'static,
+) -> Sampler {
+    let expected = Sequential::sum(&input, term);
+    let mut batch = Batch::default();
+    Box::new(move || batch.time(|| assert_eq!(L::sum(black_box(&input), term), expected)))
+}
+
+fn sort(len: usize, sort: fn(&mut [u32])) -> Sampler {
+    let (numbers, mut batch) = (Unsorted::new(len), Batch::default());
+    Box::new(move || -> Sample { numbers.time(&mut batch, sort) })
+}
+
+/// A library's loops, on its global pool.
+trait Loops: 'static {
+    /// Sizes the global pool, unless it has been started.
+    fn start(threads: usize);
+    fn for_each(numbers: &mut [u32], body: impl Fn(&mut u32) + Send + Sync);
+    fn map(numbers: &[u32], body: impl Fn(&u32) -> u32 + Send + Sync) -> Vec<u32>;
+    fn sum(numbers: &[u32], term: impl Fn(&u32) -> u64 + Send + Sync) -> u64;
+    fn sort(numbers: &mut [u32]);
+    fn sort_unstable(numbers: &mut [u32]);
+}
+
+struct Sequential;
+
+impl Loops for Sequential {
+    fn start(_: usize) {}
+
+    fn for_each(numbers: &mut [u32], body: impl Fn(&mut u32) + Send + Sync) {
+        numbers.iter_mut().for_each(body);
+    }
+
+    fn map(numbers: &[u32], body: impl Fn(&u32) -> u32 + Send + Sync) -> Vec<u32> {
+        numbers.iter().map(body).collect()
+    }
+
+    fn sum(numbers: &[u32], term: impl Fn(&u32) -> u64 + Send + Sync) -> u64 {
+        numbers.iter().map(term).sum()
+    }
+
+    fn sort(numbers: &mut [u32]) {
+        numbers.sort();
+    }
+
+    fn sort_unstable(numbers: &mut [u32]) {
+        numbers.sort_unstable();
+    }
+}
+
+struct Rayon;
+
+impl Loops for Rayon {
+    fn start(threads: usize) {
+        let _already_started = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build_global();
+        assert_eq!(rayon::current_num_threads(), threads);
+    }
+
+    fn for_each(numbers: &mut [u32], body: impl Fn(&mut u32) + Send + Sync) {
+        numbers.par_iter_mut().for_each(body);
+    }
+
+    fn map(numbers: &[u32], body: impl Fn(&u32) -> u32 + Send + Sync) -> Vec<u32> {
+        numbers.par_iter().map(body).collect()
+    }
+
+    fn sum(numbers: &[u32], term: impl Fn(&u32) -> u64 + Send + Sync) -> u64 {
+        numbers.par_iter().map(term).sum()
+    }
+
+    fn sort(numbers: &mut [u32]) {
+        numbers.par_sort();
+    }
+
+    fn sort_unstable(numbers: &mut [u32]) {
+        numbers.par_sort_unstable();
+    }
+}
