@@ -28,7 +28,6 @@ pub fn contestant(
             jvm: jvm.as_ref().ok()?,
             request: request.clone(),
         };
-        fixture.sample(metrics);
         let start = Instant::now();
         while start.elapsed() < WARM_UP {
             fixture.sample(metrics);

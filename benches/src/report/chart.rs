@@ -7,34 +7,32 @@ const OURS: &str = "#2f81f7";
 const GREY: &str = "#768390";
 
 const COLUMNS: usize = 2;
-const PANEL_WIDTH: usize = 420;
-const NAME_WIDTH: usize = 150;
+const PANEL_WIDTH: usize = 430;
+const NAME_WIDTH: usize = 165;
 const LONGEST_BAR: f64 = 180.0;
 const LINE: usize = 22;
 const MOST_PEERS: usize = 3;
-const PANEL_HEIGHT: usize = (MOST_PEERS + 3) * LINE;
 
 pub(super) fn draw(outcomes: &[&Outcome], caption: &str) -> String {
-    let width = COLUMNS * PANEL_WIDTH;
-    let bottom = outcomes.len().div_ceil(COLUMNS) * PANEL_HEIGHT + LINE / 2;
-    let height = bottom + LINE / 2;
-    let mut svg = format!(
+    let (mut panels, mut y) = (String::new(), 0);
+    for row in outcomes.chunks(COLUMNS) {
+        for (outcome, x) in row.iter().zip((0..).step_by(PANEL_WIDTH)) {
+            panels += &format!(
+                "<g transform='translate({x} {y})'>\n{}</g>\n",
+                panel(outcome)
+            );
+        }
+        let most_bars = row.iter().map(|outcome| bars(outcome).len()).max();
+        y += (most_bars.unwrap_or(0) + 2) * LINE;
+    }
+    let (width, baseline, height) = (COLUMNS * PANEL_WIDTH, y + LINE / 2, y + LINE);
+    format!(
         "<svg xmlns='http://www.w3.org/2000/svg' width='{width}' height='{height}' \
          viewBox='0 0 {width} {height}' role='img' fill='{GREY}' font-size='13' \
          font-family='system-ui, Helvetica, Arial, sans-serif'>\n\
-         <title>poolworks beside its peers</title>\n"
-    );
-    for (index, outcome) in outcomes.iter().enumerate() {
-        let (x, y) = (
-            index % COLUMNS * PANEL_WIDTH,
-            index / COLUMNS * PANEL_HEIGHT,
-        );
-        svg += &format!(
-            "<g transform='translate({x} {y})'>\n{}</g>\n",
-            panel(outcome)
-        );
-    }
-    svg + &format!("<text x='8' y='{bottom}' font-size='12'>{caption}</text>\n</svg>\n")
+         <title>poolworks beside its peers</title>\n{panels}\
+         <text x='8' y='{baseline}' font-size='12'>{caption}</text>\n</svg>\n"
+    )
 }
 
 /// poolworks, then the best variant of each of its closest peers.

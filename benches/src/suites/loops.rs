@@ -6,7 +6,7 @@ use std::time::Instant;
 use rayon::prelude::*;
 
 use super::work::{Unsorted, churn, random_numbers, short};
-use crate::harness::{Batch, SEQUENTIAL, Sample, Sampler, Suite, Target, Workload};
+use crate::harness::{Batch, SEQUENTIAL, Sampler, Suite, Target, Workload};
 
 pub fn suite(threads: usize) -> Suite {
     let mut workloads = Vec::new();
@@ -25,6 +25,17 @@ pub fn suite(threads: usize) -> Suite {
                 .contestant("rayon", move || job.sampler::<Rayon>(threads, len))
                 .contestant(SEQUENTIAL, move || job.sampler::<Sequential>(threads, len))
                 .must_reach(Target::times(factor, &["rayon"]));
+            if job == Job::Skewed {
+                // Left to itself, rayon hardly splits the costly end.
+                let start = move || {
+                    Rayon::start(threads);
+                    skewed(len, |costs| {
+                        let costs = costs.par_iter().with_max_len(costs.len() / 128);
+                        costs.map(costly_term).sum()
+                    })
+                };
+                workload = workload.contestant("rayon, small pieces", start);
+            }
             if (job, len) == (Job::Map, 1_000) {
                 workload = workload.headline("A parallel map over 1,000 numbers");
             }
@@ -35,7 +46,7 @@ pub fn suite(threads: usize) -> Suite {
         name: "loops",
         method: "Time for a whole loop over 32-bit numbers, called from outside on each library's \
                  global pool. Elements cost a multiplication, except in the skewed loop, where \
-                 nearly all the work is in the last sixteenth.",
+                 most of the work is in the last sixteenth.",
         workloads,
     }
 }
@@ -71,11 +82,10 @@ impl Job {
         match self {
             Self::ForEach => for_each::<L>(random_numbers(len)),
             Self::Map => map::<L>(random_numbers(len)),
-            Self::Fold => sum::<L>(random_numbers(len), |&n| scramble(n).into()),
-            Self::Skewed => {
-                let steps = |index| if index < len - len / 16 { 0 } else { 64 };
-                sum::<L>((0..len).map(steps).collect(), |&n| churn(1, n.into()))
-            }
+            Self::Fold => total(random_numbers(len), cheap_term, |numbers| {
+                L::sum(numbers, cheap_term)
+            }),
+            Self::Skewed => skewed(len, |costs| L::sum(costs, costly_term)),
             Self::Sort => sort(len, L::sort),
             Self::SortUnstable => sort(len, L::sort_unstable),
         }
@@ -111,18 +121,29 @@ fn map<L: Loops>(input: Vec<u32>) -> Sampler {
     })
 }
 
-fn sum<L: Loops>(
-    input: Vec<u32>,
-    term: impl Fn(&u32) -> u64 + Copy + Send + Sync + 'static,
-) -> Sampler {
+fn cheap_term(&number: &u32) -> u64 {
+    scramble(number).into()
+}
+
+fn costly_term(&cost: &u32) -> u64 {
+    churn(1, cost.into())
+}
+
+fn skewed(len: usize, sum: impl Fn(&[u32]) -> u64 + 'static) -> Sampler {
+    let cost = |index| if index < len - len / 16 { 0 } else { 64 };
+    total((0..len).map(cost).collect(), costly_term, sum)
+}
+
+/// Times `sum`, which is to add up `term` over `input`.
+fn total(input: Vec<u32>, term: fn(&u32) -> u64, sum: impl Fn(&[u32]) -> u64 + 'static) -> Sampler {
     let expected = Sequential::sum(&input, term);
     let mut batch = Batch::default();
-    Box::new(move || batch.time(|| assert_eq!(L::sum(black_box(&input), term), expected)))
+    Box::new(move || batch.time(|| assert_eq!(sum(black_box(&input)), expected)))
 }
 
 fn sort(len: usize, sort: fn(&mut [u32])) -> Sampler {
     let (numbers, mut batch) = (Unsorted::new(len), Batch::default());
-    Box::new(move || -> Sample { numbers.time(&mut batch, sort) })
+    Box::new(move || numbers.time(&mut batch, sort))
 }
 
 /// A library's loops, on its global pool.
