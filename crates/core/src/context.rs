@@ -8,7 +8,7 @@
 use std::cell::Cell;
 use std::ptr;
 
-use crate::pool::PoolCore;
+use crate::pool::{Pool, PoolCore};
 use crate::task::Status;
 use crate::worker::Worker;
 use crate::{RunState, const_thread_local};
@@ -106,20 +106,26 @@ impl Context<'_> {
         })
     }
 
+    /// This link's pool, and the one that lends it threads.
+    fn pools(&self) -> impl Iterator<Item = &PoolCore> {
+        std::iter::successors(self.pool, |pool| pool.runs_on().map(Pool::core))
+    }
+
     pub(crate) fn is_cancelled(&self) -> bool {
         self.cancellers().any(|link| {
             link.task.is_some_and(Status::is_cancelled)
-                || link.pool.is_some_and(|pool| pool.state() == RunState::Stop)
+                || link.pools().any(|pool| pool.state() == RunState::Stop)
         })
     }
 
     /// The addresses of the task and the pools whose cancellation `is_cancelled` reports.
     pub(crate) fn cancel_sources(&self) -> Vec<usize> {
-        let addresses = |link: &Self| {
-            let task = link.task.map(|task| ptr::from_ref(task).addr());
-            [task, link.pool.map(|pool| ptr::from_ref(pool).addr())]
-        };
-        self.cancellers().flat_map(addresses).flatten().collect()
+        let tasks = self.cancellers().filter_map(|link| link.task);
+        let pools = self.cancellers().flat_map(Self::pools);
+        let tasks = tasks.map(|task| ptr::from_ref(task).addr());
+        tasks
+            .chain(pools.map(|pool| ptr::from_ref(pool).addr()))
+            .collect()
     }
 }
 

@@ -58,6 +58,9 @@ pub(crate) struct Counters {
     pub expired: Counter,
     pub caller_ran: Counter,
     pub returned: Counter,
+    /// Tasks that ended on another pool's thread, and those of them that panicked.
+    pub completed_elsewhere: Counter,
+    pub panicked_elsewhere: Counter,
     pub queue_wait: Recorder,
     pub run_time: Recorder,
     pub timer_lateness: Recorder,
@@ -108,6 +111,8 @@ impl Counters {
             expired: self.expired.get(),
             caller_ran: self.caller_ran.get(),
             returned: self.returned.get(),
+            completed: self.completed_elsewhere.get(),
+            panicked: self.panicked_elsewhere.get(),
             queue_wait: self.queue_wait.snapshot(),
             run_time: self.run_time.snapshot(),
             timer_lateness: self.timer_lateness.snapshot(),

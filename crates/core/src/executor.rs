@@ -98,7 +98,12 @@ impl ExecutorHandle {
     }
 
     #[inline]
-    fn offer(&self, task: Task, priority: i32, when_full: WhenFull) -> Result<(), Rejected> {
+    pub(crate) fn offer(
+        &self,
+        task: Task,
+        priority: i32,
+        when_full: WhenFull,
+    ) -> Result<(), Rejected> {
         self.0
             .offer(task, priority, when_full)
             .inspect_err(|_| self.0.core().count_rejected())

@@ -19,6 +19,7 @@ mod cancel;
 mod counters;
 mod error;
 mod executor;
+mod forward;
 mod histogram;
 mod hooks;
 mod lifecycle;
@@ -40,4 +41,6 @@ pub use ownership::{Owner, Shared};
 pub use panic::Panic;
 pub use service::{CloseReport, ExecutorService};
 pub use stats::{Stats, WorkerStats};
+#[doc(hidden)]
+pub use task::PackedTask;
 pub use task::{Canceller, Task, TaskError, TaskHandle};

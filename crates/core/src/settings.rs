@@ -1,6 +1,6 @@
 //! The settings that every kind of pool has.
 
-use crate::{Hooks, SettingError};
+use crate::{ExecutorHandle, Hooks, SettingError};
 
 /// What the methods of [`common_settings!`](crate::common_settings) collect.
 #[derive(Clone, Debug, Default)]
@@ -15,6 +15,8 @@ pub struct Settings {
     pub affinity: Option<Vec<usize>>,
     pub measure: bool,
     pub hooks: Hooks,
+    /// Another pool, whose workers run this one's tasks.
+    pub runs_on: Option<ExecutorHandle>,
 }
 
 impl Settings {

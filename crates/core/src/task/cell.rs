@@ -20,6 +20,9 @@ pub(crate) trait Host {
     /// Called between the end of the body and the moment that a joiner can see it.
     fn ended(&mut self, _panicked: bool) {}
 
+    /// Called when the task turns out to be past its deadline.
+    fn expired(&mut self) {}
+
     /// Takes a panic that no handle will see.
     fn report(&mut self, panic: Panic);
 

@@ -25,7 +25,18 @@ pub(crate) enum Kind {
     Taken,
 }
 
+impl From<Panic> for TaskError {
+    fn from(panic: Panic) -> Self {
+        Self(Kind::Panicked(panic))
+    }
+}
+
 impl TaskError {
+    #[doc(hidden)]
+    pub fn deadlock() -> Self {
+        Self(Kind::Deadlock)
+    }
+
     /// The task panicked.
     pub fn is_panic(&self) -> bool {
         matches!(self.0, Kind::Panicked(_))
@@ -36,7 +47,8 @@ impl TaskError {
         matches!(self.0, Kind::Cancelled)
     }
 
-    /// The pool's rejection policy threw the task away.
+    /// The pool's rejection policy threw the task away, or the pool that a timer was to run on
+    /// did not take it.
     pub fn is_discarded(&self) -> bool {
         matches!(self.0, Kind::Discarded)
     }

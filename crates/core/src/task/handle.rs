@@ -51,14 +51,23 @@ impl Task {
         pool: Arc<dyn Pool>,
         closure: impl FnOnce() -> T + Send + 'static,
     ) -> (Self, TaskHandle<T>) {
+        Self::with_handle_from(Location::caller(), pool, closure)
+    }
+
+    /// Like `with_handle`, for a task that was submitted at `origin`.
+    #[doc(hidden)]
+    pub fn with_handle_from<T: Send + 'static>(
+        origin: &'static Location<'static>,
+        pool: Arc<dyn Pool>,
+        closure: impl FnOnce() -> T + Send + 'static,
+    ) -> (Self, TaskHandle<T>) {
         let cell = Cell::new(closure);
         let task = Self::from_body(Body::Tracked(Tracked {
             cell: Some(cell.clone()),
             notes: None,
         }));
-        let origin = task.origin;
         (
-            task,
+            task.with_origin(origin),
             TaskHandle {
                 cell,
                 pool,
@@ -129,31 +138,46 @@ impl<T> TaskHandle<T> {
         self.notes.as_ref()?.deadline
     }
 
+    /// The pool whose workers run the task.
+    fn runner(&self) -> &dyn Pool {
+        self.pool.core().runs_on().unwrap_or(&*self.pool)
+    }
+
+    fn is_on_runner(&self) -> bool {
+        with_worker(|worker| worker.is_some_and(|own| own.serves(self.runner().core())))
+    }
+
+    /// Whether guarantee 4 lets the calling thread run the task.
+    #[doc(hidden)]
+    pub fn may_help(&self) -> bool {
+        self.is_on_runner() && !self.runner().is_ordered()
+    }
+
     /// Runs the task here if it has not started and guarantee 4 allows it.
     #[doc(hidden)]
     pub fn help(&self) {
-        with_worker(|worker| {
-            if let Some(worker) = worker.filter(|worker| worker.serves(self.pool.core()))
-                && !self.pool.is_ordered()
-                && !has_expired(self.deadline())
-                && let Some(claim) = self.cell.status().claim()
-            {
-                withdraw(&claim, &*self.pool);
-                let name = self.notes.as_ref().and_then(|notes| notes.name.clone());
-                worker.run_claimed(&*self.cell, claim, self.origin, name, &mut || ());
-            }
-        });
+        if self.may_help()
+            && !has_expired(self.deadline())
+            && let Some(claim) = self.cell.status().claim()
+        {
+            let core = self.pool.core();
+            withdraw(&claim, &*self.pool);
+            with_worker(|worker| match worker.filter(|own| own.serves(core)) {
+                Some(worker) => {
+                    let name = self.notes.as_ref().and_then(|notes| notes.name.clone());
+                    worker.run_claimed(&*self.cell, claim, self.origin, name, &mut || ());
+                }
+                None => core.run_forwarded_claim(&*self.cell, claim),
+            });
+        }
     }
 
     /// Whether the task can only end after the calling code has.
     #[doc(hidden)]
     pub fn would_deadlock(&self) -> bool {
         let status = self.cell.status();
-        let is_later_task = || {
-            self.pool.is_ordered()
-                && !status.is_claimed()
-                && with_worker(|worker| worker.is_some_and(|own| own.serves(self.pool.core())))
-        };
+        let is_later_task =
+            || self.runner().is_ordered() && !status.is_claimed() && self.is_on_runner();
         Context::is_inside_task(status) || is_later_task()
     }
 

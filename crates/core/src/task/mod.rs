@@ -3,6 +3,7 @@
 mod cell;
 mod error;
 mod handle;
+mod packed;
 mod status;
 
 use std::fmt;
@@ -14,6 +15,7 @@ pub(crate) use cell::{Host, Runnable};
 pub(crate) use error::Kind;
 pub use error::TaskError;
 pub use handle::{Canceller, TaskHandle};
+pub use packed::PackedTask;
 pub(crate) use status::{Claim, Status};
 
 use crate::Panic;
@@ -136,12 +138,15 @@ impl Task {
     pub(crate) fn run_with(self, host: &mut dyn Host) {
         match self.body {
             Body::Plain(closure) => {
-                Panic::catch(|| closure.call(())).unwrap_or_else(|panic| host.report(panic));
+                let result = Panic::catch(|| closure.call(()));
+                let panicked = result.map_err(|panic| host.report(panic)).is_err();
+                host.ended(panicked);
             }
             Body::Tracked(mut tracked) => match (tracked.claim(), &tracked.notes) {
                 (None, _) => {}
                 (Some((cell, claim)), None) => cell.run(claim, host),
                 (Some((cell, claim)), Some(notes)) if has_expired(notes.deadline) => {
+                    host.expired();
                     cell.abandon(claim, Kind::Expired, host);
                 }
                 (Some((cell, claim)), Some(notes)) => notes.in_span(|| cell.run(claim, host)),
@@ -160,6 +165,20 @@ impl Task {
     /// Where the task was submitted.
     pub fn origin(&self) -> &'static Location<'static> {
         self.origin
+    }
+
+    pub(crate) fn with_origin(self, origin: &'static Location<'static>) -> Self {
+        Self { origin, ..self }
+    }
+
+    /// If the task is being timed, dates its wait from `earlier` before it was marked.
+    #[doc(hidden)]
+    pub fn backdate(&mut self, earlier: std::time::Duration) {
+        if let Body::Tracked(tracked) = &mut self.body
+            && let Some((queued, _)) = tracked.notes.as_mut().and_then(|n| n.sample.as_mut())
+        {
+            *queued = queued.checked_sub(earlier).unwrap_or(*queued);
+        }
     }
 
     pub(crate) fn annotate(self, edit: impl FnOnce(&mut Notes)) -> Self {
