@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use crate::pool::{Pool, WhenFull};
-use crate::{Rejected, Task, TaskHandle};
+use crate::time::Deadline;
+use crate::{Rejected, Task, TaskHandle, room};
 
 /// Runs tasks. Every pool and pool handle implements it.
 ///
@@ -63,6 +64,62 @@ pub trait Executor {
         self.task().try_submit(task)
     }
 
+    /// Like [`try_execute`](Self::try_execute), but waits up to `timeout` for room.
+    ///
+    /// # Errors
+    ///
+    /// Also if the pool is still full after `timeout`, or shuts down meanwhile.
+    #[track_caller]
+    fn execute_timeout(
+        &self,
+        timeout: Duration,
+        task: impl FnOnce() + Send + 'static,
+    ) -> Result<(), Rejected> {
+        self.task().execute_timeout(timeout, task)
+    }
+
+    /// Like [`try_submit`](Self::try_submit), but waits up to `timeout` for room.
+    ///
+    /// # Errors
+    ///
+    /// Also if the pool is still full after `timeout`, or shuts down meanwhile.
+    #[track_caller]
+    fn submit_timeout<T: Send + 'static>(
+        &self,
+        timeout: Duration,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<TaskHandle<T>, Rejected> {
+        self.task().submit_timeout(timeout, task)
+    }
+
+    /// Like [`try_execute`](Self::try_execute), but the future waits for room without blocking its
+    /// thread. Dropping the future before it resolves drops the task.
+    ///
+    /// # Errors
+    ///
+    /// If the pool shuts down first, or has no thread and can start none.
+    #[track_caller]
+    fn execute_async(
+        &self,
+        task: impl FnOnce() + Send + 'static,
+    ) -> impl Future<Output = Result<(), Rejected>> + Send {
+        self.task().execute_async(task)
+    }
+
+    /// Like [`execute_async`](Self::execute_async), and resolves to the task's handle as soon as the
+    /// pool has accepted it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`execute_async`](Self::execute_async).
+    #[track_caller]
+    fn submit_async<T: Send + 'static>(
+        &self,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = Result<TaskHandle<T>, Rejected>> + Send {
+        self.task().submit_async(task)
+    }
+
     /// Starts a task with options: a priority, a name or a deadline.
     #[inline]
     fn task(&self) -> TaskBuilder<'_> {
@@ -104,9 +161,12 @@ impl ExecutorHandle {
         priority: i32,
         when_full: WhenFull,
     ) -> Result<(), Rejected> {
-        self.0
-            .offer(task, priority, when_full)
-            .inspect_err(|_| self.0.core().count_rejected())
+        self.counted(self.0.offer(task, priority, when_full))
+    }
+
+    #[inline]
+    fn counted(&self, answer: Result<(), Rejected>) -> Result<(), Rejected> {
+        answer.inspect_err(|_| self.0.core().count_rejected())
     }
 }
 
@@ -188,6 +248,47 @@ impl TaskBuilder<'_> {
         self.offer(task, WhenFull::Refuse).map(|()| handle)
     }
 
+    /// [`Executor::execute_timeout`] with these options.
+    #[track_caller]
+    pub fn execute_timeout(
+        self,
+        timeout: Duration,
+        task: impl FnOnce() + Send + 'static,
+    ) -> Result<(), Rejected> {
+        self.offer_until(Task::new(task), Deadline::after(timeout))
+    }
+
+    /// [`Executor::submit_timeout`] with these options.
+    #[track_caller]
+    pub fn submit_timeout<T: Send + 'static>(
+        self,
+        timeout: Duration,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<TaskHandle<T>, Rejected> {
+        let (task, handle) = self.with_handle(task);
+        self.offer_until(task, Deadline::after(timeout))
+            .map(|()| handle)
+    }
+
+    /// [`Executor::execute_async`] with these options.
+    #[track_caller]
+    pub fn execute_async(
+        self,
+        task: impl FnOnce() + Send + 'static,
+    ) -> impl Future<Output = Result<(), Rejected>> + Send {
+        self.offer_async(Task::new(task))
+    }
+
+    /// [`Executor::submit_async`] with these options.
+    #[track_caller]
+    pub fn submit_async<T: Send + 'static>(
+        self,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> impl Future<Output = Result<TaskHandle<T>, Rejected>> + Send {
+        let (task, handle) = self.with_handle(task);
+        async { self.offer_async(task).await.map(|()| handle) }
+    }
+
     #[inline]
     fn has_notes(&self) -> bool {
         self.name.is_some() || self.deadline.is_some()
@@ -207,10 +308,28 @@ impl TaskBuilder<'_> {
     }
 
     #[inline]
-    fn offer(self, mut task: Task, when_full: WhenFull) -> Result<(), Rejected> {
-        if self.has_notes() {
-            task = task.annotate(|notes| (notes.name, notes.deadline) = (self.name, self.deadline));
+    fn annotate(&mut self, task: Task) -> Task {
+        if !self.has_notes() {
+            return task;
         }
+        task.annotate(|notes| (notes.name, notes.deadline) = (self.name.take(), self.deadline))
+    }
+
+    #[inline]
+    fn offer(mut self, task: Task, when_full: WhenFull) -> Result<(), Rejected> {
+        let task = self.annotate(task);
         self.executor.offer(task, self.priority, when_full)
+    }
+
+    fn offer_until(mut self, task: Task, limit: Deadline) -> Result<(), Rejected> {
+        let (task, pool) = (self.annotate(task), &*self.executor.0);
+        let answer = room::wait(pool, task, self.priority, limit);
+        self.executor.counted(answer)
+    }
+
+    async fn offer_async(mut self, task: Task) -> Result<(), Rejected> {
+        let (task, pool) = (self.annotate(task), &*self.executor.0);
+        let answer = room::wait_async(pool, task, self.priority).await;
+        self.executor.counted(answer)
     }
 }

@@ -10,6 +10,7 @@ pub mod inline_fn;
 pub mod notifier;
 pub mod pool;
 pub mod queue;
+pub mod room;
 pub mod settings;
 pub mod sync;
 pub mod time;

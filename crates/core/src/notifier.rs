@@ -7,8 +7,9 @@
 //! - N4. A listener that leaves with a notification it did not ask to renew passes it on.
 
 use std::collections::BTreeMap;
+use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::{Poll, Wake, Waker};
 
 use crate::Panic;
 use crate::context::blocking;
@@ -63,8 +64,9 @@ impl Notifier {
         result
     }
 
+    /// Whether anyone waits. Ask after making the condition true, to skip a costly check of it.
     #[inline]
-    fn is_awaited(&self) -> bool {
+    pub fn is_awaited(&self) -> bool {
         fence(SeqCst); // N3
         self.has_waiters.load(Relaxed)
     }
@@ -94,6 +96,20 @@ impl Notifier {
             notifier: self,
             ticket: None,
         }
+    }
+
+    /// Resolves once `condition` holds.
+    pub async fn until(&self, mut condition: impl FnMut() -> bool) {
+        let mut listener = self.listener();
+        let check = poll_fn(|context| {
+            listener.register(context.waker());
+            if condition() {
+                Poll::Ready(())
+            } else {
+                Poll::Pending
+            }
+        });
+        check.await;
     }
 
     /// Blocks until `condition` holds, and says whether it did by the deadline.

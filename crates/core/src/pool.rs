@@ -77,6 +77,8 @@ pub struct PoolCore {
     pub(crate) counters: CachePadded<Counters>,
     /// For those who wait until [`Pool::is_idle`].
     pub idle: Notifier,
+    /// For those who wait to submit. A pool that can be full notifies it when it gains room.
+    pub room: Notifier,
 }
 
 /// Why [`PoolCore::start_worker`] started nothing.
@@ -121,6 +123,7 @@ impl PoolCore {
             starter: CachePadded::default(),
             counters: CachePadded::default(),
             idle: Notifier::default(),
+            room: Notifier::default(),
         })));
         pool.core()
             .pool
@@ -128,7 +131,8 @@ impl PoolCore {
         Ok(pool)
     }
 
-    fn pool(&self) -> Arc<dyn Pool> {
+    /// The pool that this core belongs to.
+    pub fn pool(&self) -> Arc<dyn Pool> {
         self.pool
             .get()
             .and_then(Weak::upgrade)

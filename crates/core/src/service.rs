@@ -14,6 +14,7 @@ pub trait ExecutorService: Executor {
         let pool = &*self.erased().0;
         pool.core().lifecycle.advance(RunState::Shutdown);
         pool.on_shutdown();
+        pool.core().room.notify_all();
         pool.core().try_terminate();
     }
 
@@ -27,6 +28,7 @@ pub trait ExecutorService: Executor {
         core.counters.returned.add(unstarted.len() as u64);
         cancel::interrupt(core);
         pool.on_shutdown();
+        core.room.notify_all();
         core.idle.notify_all();
         core.try_terminate();
         unstarted

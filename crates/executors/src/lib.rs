@@ -1,1 +1,10 @@
-//! The thread-pool and scheduled executors of poolworks.
+//! The thread-pool and scheduled executors of poolworks. Depend on `poolworks`, not on this crate.
+#![forbid(unsafe_code)]
+
+mod factory;
+mod thread_pool;
+
+pub use factory::Executors;
+pub use thread_pool::{
+    Queue, Rejection, RejectionHandler, ThreadPoolBuilder, ThreadPoolExecutor, ThreadPoolHandle,
+};

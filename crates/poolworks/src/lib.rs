@@ -15,4 +15,9 @@ pub mod prelude {
         Panic, RejectReason, Rejected, RunState, SettingError, Shared, Stats, Task, TaskBuilder,
         TaskError, TaskHandle, TaskInfo, ThreadBody, WorkerStats,
     };
+    #[doc(no_inline)]
+    pub use poolworks_executors::{
+        Executors, Queue, Rejection, RejectionHandler, ThreadPoolBuilder, ThreadPoolExecutor,
+        ThreadPoolHandle,
+    };
 }

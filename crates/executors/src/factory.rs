@@ -1,0 +1,42 @@
+//! Ready-made pools.
+
+use crate::{Queue, ThreadPoolBuilder, ThreadPoolExecutor};
+
+/// Ready-made pools, named as in Java. Use a pool's builder for any other shape.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Executors;
+
+impl Executors {
+    /// The most threads that a cached pool has.
+    pub const CACHED_MAX_SIZE: usize = 10_000;
+
+    /// A pool of `size` threads, started as tasks arrive, with an unbounded queue.
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
+    #[track_caller]
+    pub fn new_fixed_thread_pool(size: usize) -> ThreadPoolExecutor {
+        assert!(size > 0, "a fixed thread pool needs a size of at least 1");
+        build(ThreadPoolExecutor::builder().core_size(size))
+    }
+
+    /// A pool with no queue: a task goes to the thread that was idle last, or else to a new one.
+    ///
+    /// A thread leaves after 60 seconds without work. With [`CACHED_MAX_SIZE`](Self::CACHED_MAX_SIZE)
+    /// threads busy, or when the system has no thread to give, the task is refused.
+    pub fn new_cached_thread_pool() -> ThreadPoolExecutor {
+        let builder = ThreadPoolExecutor::builder().queue(Queue::Synchronous);
+        build(builder.core_size(0).max_size(Self::CACHED_MAX_SIZE))
+    }
+
+    /// One thread that runs tasks strictly in the order of submission. It cannot be resized.
+    pub fn new_single_thread_executor() -> ThreadPoolExecutor {
+        build(ThreadPoolExecutor::builder().strict_order(true))
+    }
+}
+
+fn build(builder: ThreadPoolBuilder) -> ThreadPoolExecutor {
+    builder.build().expect("the factory's settings are valid")
+}

@@ -1,0 +1,173 @@
+//! Where a new task goes: to a thread, to the queue or to the rejection policy.
+
+use std::io;
+
+use poolworks_core::pool::WhenFull;
+use poolworks_core::queue::Inbox;
+use poolworks_core::time::Deadline;
+use poolworks_core::{ExecutorHandle, Panic, RejectReason, Rejected, RunState, Task, room};
+
+use super::engine::{Engine, State};
+use super::{Queue, Rejection};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    Closed,
+    /// To a new thread, unless there are this many by then.
+    Start(usize),
+    Queue,
+    /// There is no queue, and a worker is free.
+    HandOff,
+    /// The queue is full only because a free worker has yet to take its head.
+    Displace,
+    Full,
+}
+
+impl Engine {
+    #[inline(always)]
+    fn route(&self, inbox: &mut Inbox<'_, State>, may_start: bool) -> Route {
+        if self.core.state() != RunState::Running {
+            return Route::Closed;
+        }
+        let workers = self.core.workers();
+        let (max, limit) = (inbox.config.max_size, inbox.config.size_before_queueing());
+        if may_start
+            && workers < limit
+            && !(inbox.config.eager_growth && inbox.crew.spare() > inbox.len())
+        {
+            return Route::Start(limit);
+        }
+        if workers == 0 {
+            return Route::Full; // E2
+        }
+        let queue = inbox.config.queue;
+        let Some(capacity) = queue.capacity().filter(|&most| !inbox.has_room(most)) else {
+            return Route::Queue;
+        };
+        let spare = inbox.crew.spare();
+        if spare > workers.saturating_sub(max) && queue == Queue::Synchronous {
+            Route::HandOff
+        } else if spare > workers.saturating_sub(max) && inbox.len() <= capacity {
+            Route::Displace
+        } else if may_start && workers < max {
+            Route::Start(max)
+        } else {
+            Route::Full
+        }
+    }
+
+    #[inline]
+    pub(super) fn admit(
+        &self,
+        task: Task,
+        priority: i32,
+        when_full: WhenFull,
+    ) -> Result<(), Rejected> {
+        let priority = if self.has_priorities { priority } else { 0 };
+        let mut inbox = self.queue.inbox();
+        let call = match self.route(&mut inbox, true) {
+            Route::Queue => {
+                inbox.push(task, priority);
+                inbox.crew.call_if_none_searches()
+            }
+            Route::HandOff => {
+                let task = inbox.sample(task);
+                inbox.crew.promise(task)
+            }
+            _ => {
+                drop(inbox);
+                return self.admit_slowly(task, priority, when_full);
+            }
+        };
+        drop(inbox);
+        call.wake();
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn admit_slowly(
+        &self,
+        mut task: Task,
+        priority: i32,
+        when_full: WhenFull,
+    ) -> Result<(), Rejected> {
+        let mut no_thread = None;
+        loop {
+            let mut locked = self.queue.lock();
+            let call = match self.route(&mut locked.inbox, no_thread.is_none()) {
+                Route::Closed => return Err(self.core.refuse(task, RejectReason::Shutdown)),
+                Route::Start(limit) => {
+                    drop(locked);
+                    let Err(not_started) = self.core.start_worker(limit, Some(task)) else {
+                        return Ok(());
+                    };
+                    task = not_started.task.expect("the first task comes back");
+                    no_thread = not_started.error;
+                    continue;
+                }
+                Route::Queue => {
+                    locked.inbox.push(task, priority);
+                    locked.inbox.crew.call_if_none_searches()
+                }
+                Route::HandOff | Route::Displace => {
+                    locked.inbox.push(task, priority);
+                    let head = locked.pop().expect("nobody can withdraw the new task yet");
+                    locked.inbox.crew.promise(head)
+                }
+                // No policy can help a pool that has no thread.
+                Route::Full if when_full == WhenFull::Refuse || self.core.workers() == 0 => {
+                    drop(locked);
+                    return Err(self.refuse(task, no_thread));
+                }
+                Route::Full => {
+                    let policy = locked.inbox.config.rejection.clone();
+                    if policy == Rejection::DiscardOldest
+                        && let Some(oldest) = locked.pop_least_urgent(priority)
+                    {
+                        // The queue was not empty, so W2 holds already.
+                        locked
+                            .inbox
+                            .push(std::mem::replace(&mut task, oldest), priority);
+                    }
+                    drop(locked);
+                    return self.reject(&policy, task, priority, no_thread);
+                }
+            };
+            drop(locked);
+            call.wake();
+            return Ok(());
+        }
+    }
+
+    fn refuse(&self, task: Task, no_thread: Option<io::Error>) -> Rejected {
+        match no_thread {
+            Some(error) => self.core.refuse_for_lack_of_thread(task, error),
+            None => self.core.refuse(task, RejectReason::Full),
+        }
+    }
+
+    fn reject(
+        &self,
+        policy: &Rejection,
+        task: Task,
+        priority: i32,
+        no_thread: Option<io::Error>,
+    ) -> Result<(), Rejected> {
+        match policy {
+            Rejection::Abort => return Err(self.refuse(task, no_thread)),
+            Rejection::Block => return room::wait(self, task, priority, Deadline::Never),
+            Rejection::CallerRuns => self.core.run_in_caller(task),
+            Rejection::Discard | Rejection::DiscardOldest => self.core.discard(task),
+            Rejection::Custom(handler) => {
+                let pool = ExecutorHandle::new(self.core.pool());
+                let answer = Panic::catch(|| handler(self.refuse(task, no_thread), &pool));
+                // The caller counts only a refusal that reaches it.
+                if !matches!(answer, Ok(Err(_))) {
+                    self.core.count_rejected();
+                }
+                return answer.unwrap_or_else(|panic| panic.resume());
+            }
+        }
+        Ok(())
+    }
+}

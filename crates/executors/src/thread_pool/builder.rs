@@ -1,0 +1,131 @@
+//! Building a thread pool.
+
+use std::num::NonZero;
+use std::thread::available_parallelism;
+use std::time::Duration;
+
+use poolworks_core::pool::PoolCore;
+use poolworks_core::settings::Settings;
+use poolworks_core::{ExecutorHandle, Owner, SettingError};
+
+use super::config::Config;
+use super::engine::Engine;
+use super::{Queue, Rejection, ThreadPoolExecutor};
+
+/// The settings of a [`ThreadPoolExecutor`]. The defaults give a fixed pool with a thread for each
+/// CPU and an unbounded queue.
+#[derive(Clone, Debug, Default)]
+#[must_use = "no pool exists until `build` is called"]
+pub struct ThreadPoolBuilder {
+    settings: Settings,
+    core_size: Option<usize>,
+    max_size: Option<usize>,
+    keep_alive: Option<Duration>,
+    core_timeout: bool,
+    eager_growth: bool,
+    strict_order: bool,
+    prestart: bool,
+    queue: Queue,
+    rejection: Rejection,
+}
+
+impl ThreadPoolBuilder {
+    /// Sets how many threads the pool starts before it queues tasks, and keeps while idle. The
+    /// default is the number of usable CPUs, or `max_size` if that is less.
+    pub fn core_size(mut self, threads: usize) -> Self {
+        self.core_size = Some(threads);
+        self
+    }
+
+    /// Sets the most threads that the pool may have. The default is the core size, or 1 if that is 0.
+    ///
+    /// As in Java, the pool grows past its core size only when the queue is full, which an unbounded
+    /// queue never is. [`eager_growth`](Self::eager_growth) makes it grow first.
+    pub fn max_size(mut self, threads: usize) -> Self {
+        self.max_size = Some(threads);
+        self
+    }
+
+    /// Sets how long a thread beyond the core size stays without work. The default is 60 seconds.
+    pub fn keep_alive(mut self, time: Duration) -> Self {
+        self.keep_alive = Some(time);
+        self
+    }
+
+    /// Lets core threads time out too, so that an idle pool has no thread.
+    pub fn core_timeout(mut self, on: bool) -> Self {
+        self.core_timeout = on;
+        self
+    }
+
+    /// Gives a task to an idle thread, or else to a new one up to `max_size`, and only then queues it.
+    pub fn eager_growth(mut self, on: bool) -> Self {
+        self.eager_growth = on;
+        self
+    }
+
+    /// Promises that tasks run one at a time in the order of submission. The pool has one thread and
+    /// cannot be resized, and a task that joins a later one gets an error.
+    pub fn strict_order(mut self, on: bool) -> Self {
+        self.strict_order = on;
+        self
+    }
+
+    /// Starts the core threads in `build`, and not as tasks arrive.
+    pub fn prestart(mut self, on: bool) -> Self {
+        self.prestart = on;
+        self
+    }
+
+    /// Sets where tasks wait. The default is [`Queue::Unbounded`].
+    pub fn queue(mut self, queue: Queue) -> Self {
+        self.queue = queue;
+        self
+    }
+
+    /// Sets what happens to a task for which there is no room. The default is [`Rejection::Abort`].
+    pub fn rejection(mut self, policy: Rejection) -> Self {
+        self.rejection = policy;
+        self
+    }
+
+    poolworks_core::common_settings!();
+
+    /// Builds the pool.
+    ///
+    /// # Errors
+    ///
+    /// Names the setting that is invalid or that the system refused, and the rule.
+    pub fn build(self) -> Result<ThreadPoolExecutor, SettingError> {
+        let core_size = self.core_size.unwrap_or_else(|| {
+            let cpus = available_parallelism().map_or(1, NonZero::get);
+            let wanted = if self.strict_order { 1 } else { cpus };
+            wanted.min(self.max_size.unwrap_or(wanted))
+        });
+        let config = Config {
+            core_size,
+            max_size: self.max_size.unwrap_or(core_size.max(1)),
+            keep_alive: self.keep_alive.unwrap_or(Duration::from_secs(60)),
+            core_timeout: self.core_timeout,
+            eager_growth: self.eager_growth,
+            strict_order: self.strict_order,
+            queue: self.queue,
+            rejection: self.rejection,
+        };
+        config.check("max_size")?;
+        let engine = PoolCore::build(self.settings, |core| Engine::new(core, config))?;
+        let erased = ExecutorHandle::new(engine.clone());
+        let pool = ThreadPoolExecutor {
+            _ownership: Owner::new(erased.clone()),
+            engine,
+            erased,
+        };
+        if self.prestart
+            && let (_, Some(error)) = pool.engine.prestart(usize::MAX)
+        {
+            let rule = format!("the system must have {core_size} threads to give: {error}");
+            return Err(SettingError::new("prestart", rule));
+        }
+        Ok(pool)
+    }
+}

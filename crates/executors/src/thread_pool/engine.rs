@@ -1,0 +1,161 @@
+//! The state of a thread pool, and changes to it while it runs.
+//!
+//! - E1. Every decision about admission, sleep and retirement is taken under the lock of the
+//!   queue's inbox, and reads the run state and the worker count there.
+//! - E2. Workers retire under that lock, and the last one never leaves tasks behind, short of
+//!   `shutdown_now`. A task is queued only while a worker exists, so none is stranded.
+//! - E3. No user code runs under the queue's locks, and so no thread is started there.
+
+use std::sync::Arc;
+use std::{io, mem};
+
+use poolworks_core::pool::{Pool, PoolCore, WhenFull};
+use poolworks_core::queue::TaskQueue;
+use poolworks_core::sync::atomic::Ordering::Relaxed;
+use poolworks_core::sync::atomic::{AtomicBool, AtomicUsize};
+use poolworks_core::worker::{Retired, Worker};
+use poolworks_core::{Rejected, RunState, SettingError, Stats, Task};
+
+use super::Queue;
+use super::config::Config;
+use super::crew::Crew;
+
+#[derive(Debug)]
+pub(super) struct Engine {
+    pub core: Arc<PoolCore>,
+    pub queue: TaskQueue<State>,
+    /// Copies of settings for workers that do not lock the inbox. They change with both sides of
+    /// the queue locked, so `Relaxed` is enough.
+    pub max_size: AtomicUsize,
+    pub bounded: AtomicBool,
+    pub has_priorities: bool,
+    /// Whether admission depends on a worker being free, and not only on the queue.
+    pub counts_free_workers: bool,
+    strict_order: bool,
+}
+
+/// What the inbox's lock guards (E1).
+#[derive(Debug)]
+pub(super) struct State {
+    pub crew: Crew,
+    pub config: Config,
+}
+
+impl Engine {
+    pub fn new(core: Arc<PoolCore>, config: Config) -> Self {
+        let crew = Crew::default();
+        Self {
+            max_size: config.max_size.into(),
+            bounded: config.queue.capacity().is_some().into(),
+            has_priorities: config.queue.has_priorities(),
+            counts_free_workers: config.eager_growth || config.queue == Queue::Synchronous,
+            strict_order: config.strict_order,
+            queue: TaskQueue::new(State { crew, config }, core.sampler()),
+            core,
+        }
+    }
+
+    /// Applies `edit` to the settings if the result is valid, and acts on the difference.
+    pub fn reconfigure(
+        &self,
+        size_setting: &'static str,
+        edit: impl FnOnce(&mut Config),
+    ) -> Result<(), SettingError> {
+        let mut locked = self.queue.lock();
+        let queued = locked.inbox.len();
+        let State { crew, config } = &mut *locked.inbox;
+        let mut new = config.clone();
+        edit(&mut new);
+        new.check(size_setting)?;
+        let old = mem::replace(config, new);
+
+        self.max_size.store(config.max_size, Relaxed);
+        let bounded = config.queue.capacity().is_some();
+        self.bounded.store(bounded, Relaxed);
+        let workers = self.core.workers();
+        let leave_sooner = config.core_size < old.core_size
+            || config.keep_alive < old.keep_alive
+            || config.core_timeout && !old.core_timeout;
+        if workers > config.max_size || leave_sooner && config.times_out(workers) {
+            crew.wake_all();
+        }
+        let limit = config.size_before_queueing();
+        let raised_by = limit.saturating_sub(old.size_before_queueing());
+        drop(locked); // Before `old`, whose policy may be a closure (E3).
+
+        self.start_without_task(raised_by.min(queued), limit);
+        self.core.room.notify_all();
+        Ok(())
+    }
+
+    /// Starts up to `most` missing core threads. Returns how many, and the error that stopped it.
+    pub fn prestart(&self, most: usize) -> (usize, Option<io::Error>) {
+        let mut inbox = self.queue.inbox();
+        let useful = match self.core.state() {
+            RunState::Running => most,
+            _ => most.min(inbox.len()),
+        };
+        let limit = inbox.config.core_size;
+        drop(inbox);
+        self.start_without_task(useful, limit)
+    }
+
+    fn start_without_task(&self, most: usize, limit: usize) -> (usize, Option<io::Error>) {
+        for started in 0..most {
+            if let Err(not_started) = self.core.start_worker(limit, None) {
+                return (started, not_started.error);
+            }
+            self.queue.inbox().crew.arriving += 1;
+            self.core.room.notify_one();
+        }
+        (most, None)
+    }
+}
+
+impl Pool for Engine {
+    fn core(&self) -> &PoolCore {
+        &self.core
+    }
+
+    fn offer(&self, task: Task, priority: i32, when_full: WhenFull) -> Result<(), Rejected> {
+        self.admit(task, priority, when_full)
+    }
+
+    fn work(&self, worker: &Worker, first: Option<Task>) -> Retired {
+        self.serve(worker, first)
+    }
+
+    fn withdraw(&self) {
+        self.queue.withdraw();
+        self.core.room.notify_one();
+        if self.core.idle.is_awaited() && self.is_idle() {
+            self.core.idle.notify_all();
+        }
+        self.core.try_terminate();
+    }
+
+    fn on_shutdown(&self) {
+        self.queue.inbox().crew.wake_all();
+    }
+
+    fn drain(&self) -> Vec<Task> {
+        self.queue.lock().drain()
+    }
+
+    fn is_idle(&self) -> bool {
+        let mut inbox = self.queue.inbox();
+        inbox.crew.idle.len() == self.core.workers() && inbox.is_empty()
+    }
+
+    fn describe(&self, stats: &mut Stats) {
+        let mut inbox = self.queue.inbox();
+        stats.queued = inbox.report_len();
+        stats.core_size = inbox.config.core_size;
+        stats.max_size = inbox.config.max_size;
+        stats.queue_capacity = inbox.config.queue.capacity();
+    }
+
+    fn is_ordered(&self) -> bool {
+        self.strict_order
+    }
+}

@@ -1,0 +1,223 @@
+//! The general-purpose pool: threads between a core and a maximum size, behind one queue.
+
+mod admission;
+mod builder;
+mod config;
+mod crew;
+mod engine;
+mod policy;
+mod work;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use poolworks_core::{Executor, ExecutorHandle, Owner, SettingError, Shared};
+
+pub use builder::ThreadPoolBuilder;
+use config::Config;
+use engine::Engine;
+pub use policy::{Queue, Rejection, RejectionHandler};
+
+/// A pool of threads behind one queue, like Java's class of the same name.
+///
+/// A task goes to the first of these that can take it:
+///
+/// 1. a new thread, while there are fewer than the core size;
+/// 2. the [`Queue`], from which idle threads take it at once;
+/// 3. a new thread, while there are fewer than the maximum size;
+/// 4. the [`Rejection`] policy.
+///
+/// Tasks are submitted through [`Executor`], and the pool is watched and ended through
+/// [`ExecutorService`](poolworks_core::ExecutorService). Dropping the pool shuts it down and waits
+/// for the tasks that it has accepted.
+///
+/// ```
+/// # use poolworks_core::Executor;
+/// # use poolworks_executors::{Queue, Rejection, ThreadPoolExecutor};
+/// let pool = ThreadPoolExecutor::builder()
+///     .core_size(2)
+///     .max_size(8)
+///     .queue(Queue::Bounded(512))
+///     .rejection(Rejection::Block)
+///     .build()?;
+/// assert_eq!(pool.submit(|| 6 * 7)?.join()?, 42);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// Unlike in Java, a task is never refused while a thread is idle, every handle resolves, a
+/// cancelled task frees its room at once, a panic costs no thread, and every policy refuses with an
+/// error after shutdown.
+#[derive(Clone)]
+pub struct ThreadPoolExecutor<O = Owner> {
+    _ownership: O,
+    engine: Arc<Engine>,
+    erased: ExecutorHandle,
+}
+
+/// A handle to a [`ThreadPoolExecutor`], with the same methods. It can be cloned and owns nothing.
+pub type ThreadPoolHandle = ThreadPoolExecutor<Shared>;
+
+impl ThreadPoolExecutor {
+    /// The settings of a new pool, at their defaults.
+    pub fn builder() -> ThreadPoolBuilder {
+        ThreadPoolBuilder::default()
+    }
+}
+
+impl<O> ThreadPoolExecutor<O> {
+    /// A handle for other threads and for the pool's own tasks.
+    pub fn handle(&self) -> ThreadPoolHandle {
+        ThreadPoolExecutor {
+            _ownership: Shared,
+            engine: self.engine.clone(),
+            erased: self.erased.clone(),
+        }
+    }
+
+    /// Starts the core threads that are missing, and returns how many it started.
+    pub fn prestart_core_threads(&self) -> usize {
+        self.engine.prestart(usize::MAX).0
+    }
+
+    /// Starts one core thread if any is missing, and says whether it did.
+    pub fn prestart_core_thread(&self) -> bool {
+        self.engine.prestart(1).0 == 1
+    }
+
+    /// Sets both sizes in one step.
+    ///
+    /// A larger core size starts threads for queued tasks at once. Threads beyond the core size
+    /// leave after the keep-alive time, and those beyond the maximum as soon as they have no task.
+    ///
+    /// # Errors
+    ///
+    /// If `max_size` is 0 or below `core_size`, or the pool keeps strict order.
+    pub fn resize(&self, core_size: usize, max_size: usize) -> Result<(), SettingError> {
+        self.change(|config| (config.core_size, config.max_size) = (core_size, max_size))
+    }
+
+    /// Sets the core size alone.
+    ///
+    /// # Errors
+    ///
+    /// As for [`resize`](Self::resize).
+    pub fn set_core_size(&self, threads: usize) -> Result<(), SettingError> {
+        let edit = |config: &mut Config| config.core_size = threads;
+        self.engine.reconfigure("core_size", edit)
+    }
+
+    /// Sets the maximum size alone.
+    ///
+    /// # Errors
+    ///
+    /// As for [`resize`](Self::resize).
+    pub fn set_max_size(&self, threads: usize) -> Result<(), SettingError> {
+        self.change(|config| config.max_size = threads)
+    }
+
+    /// Sets the keep-alive time. A shorter one restarts the waits of idle threads, and a longer one
+    /// applies from their next wait.
+    ///
+    /// # Errors
+    ///
+    /// If it is zero while core threads time out.
+    pub fn set_keep_alive(&self, time: Duration) -> Result<(), SettingError> {
+        self.change(|config| config.keep_alive = time)
+    }
+
+    /// Sets whether core threads time out.
+    ///
+    /// # Errors
+    ///
+    /// If it is turned on while the keep-alive time is zero.
+    pub fn set_core_timeout(&self, on: bool) -> Result<(), SettingError> {
+        self.change(|config| config.core_timeout = on)
+    }
+
+    /// Sets the rejection policy. Submitters that are blocked already go on waiting.
+    ///
+    /// # Errors
+    ///
+    /// If it is `CallerRuns` and the pool keeps strict order.
+    pub fn set_rejection(&self, policy: Rejection) -> Result<(), SettingError> {
+        self.change(|config| config.rejection = policy.clone())
+    }
+
+    /// Sets how many tasks may wait: a number, or `None` for no limit. Tasks beyond a new limit stay
+    /// queued.
+    ///
+    /// # Errors
+    ///
+    /// If it is 0 or the queue is synchronous.
+    pub fn set_queue_capacity(
+        &self,
+        capacity: impl Into<Option<usize>>,
+    ) -> Result<(), SettingError> {
+        let capacity = capacity.into();
+        if self.queue() == Queue::Synchronous {
+            let rule = "a synchronous queue has no capacity to change";
+            return Err(SettingError::new("queue", rule));
+        }
+        self.change(|config| config.queue = config.queue.with_capacity(capacity))
+    }
+
+    /// How many threads the pool starts before it queues tasks, and keeps while idle.
+    pub fn core_size(&self) -> usize {
+        self.config().core_size
+    }
+
+    /// The most threads that the pool may have.
+    pub fn max_size(&self) -> usize {
+        self.config().max_size
+    }
+
+    /// How long a thread that may time out stays without work.
+    pub fn keep_alive(&self) -> Duration {
+        self.config().keep_alive
+    }
+
+    /// Whether core threads time out.
+    pub fn core_timeout(&self) -> bool {
+        self.config().core_timeout
+    }
+
+    /// The rejection policy.
+    pub fn rejection(&self) -> Rejection {
+        self.config().rejection
+    }
+
+    /// The kind of queue, with its current capacity.
+    pub fn queue(&self) -> Queue {
+        self.config().queue
+    }
+
+    /// How many tasks may wait, or `None` for no limit.
+    pub fn queue_capacity(&self) -> Option<usize> {
+        self.queue().capacity()
+    }
+
+    fn config(&self) -> Config {
+        self.engine.queue.inbox().config.clone()
+    }
+
+    fn change(&self, edit: impl FnOnce(&mut Config)) -> Result<(), SettingError> {
+        self.engine.reconfigure("max_size", edit)
+    }
+}
+
+impl<O> Executor for ThreadPoolExecutor<O> {
+    #[inline]
+    fn erased(&self) -> &ExecutorHandle {
+        &self.erased
+    }
+}
+
+impl<O> fmt::Debug for ThreadPoolExecutor<O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ThreadPoolExecutor")
+            .field(&self.erased)
+            .field(&self.config())
+            .finish()
+    }
+}

@@ -1,0 +1,125 @@
+//! A thread pool's worker: take a task, run it, and sleep or leave when there is none.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use poolworks_core::sync::atomic::Ordering::Relaxed;
+use poolworks_core::time::Deadline;
+use poolworks_core::worker::{Retired, Worker};
+use poolworks_core::{RunState, Task};
+
+use super::crew::Call;
+use super::engine::Engine;
+
+/// How the crew counts a worker that comes to the queue.
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Arriving,
+    Searching,
+    Busy,
+}
+
+impl Engine {
+    pub(super) fn serve(&self, worker: &Worker, first: Option<Task>) -> Retired {
+        let mut role = first.map_or(Role::Arriving, |task| self.run(worker, task));
+        loop {
+            while role == Role::Busy
+                && let Some(task) = self.take_ready()
+            {
+                role = self.run(worker, task);
+            }
+            match self.take_or_wait(worker, role) {
+                Continue(task) => role = self.run(worker, task),
+                Break(retired) => return retired,
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn run(&self, worker: &Worker, task: Task) -> Role {
+        if !(self.counts_free_workers && task.is_tracked()) {
+            worker.run(task);
+            return Role::Busy;
+        }
+        // A joiner that submits again must find this worker free (guarantee 6).
+        worker.run_then(task, || self.queue.inbox().crew.searching += 1);
+        Role::Searching
+    }
+
+    /// The next task, if there is nothing to decide.
+    #[inline(always)]
+    fn take_ready(&self) -> Option<Task> {
+        if self.core.state() >= RunState::Stop || self.core.workers() > self.max_size.load(Relaxed)
+        {
+            return None;
+        }
+        let task = self.queue.pop_ready()?;
+        self.announce_room();
+        Some(task)
+    }
+
+    #[inline]
+    fn announce_room(&self) {
+        if self.bounded.load(Relaxed) {
+            self.core.room.notify_one();
+        }
+    }
+
+    fn take_or_wait(&self, worker: &Worker, mut role: Role) -> ControlFlow<Retired, Task> {
+        let mut timed_out = None;
+        loop {
+            let mut locked = self.queue.lock();
+            let crew = &mut locked.inbox.crew;
+            let has_expired = timed_out.is_some();
+            if timed_out
+                .take()
+                .is_some_and(|ticket| !crew.idle.remove(ticket))
+            {
+                // It was called just as its time ran out.
+                drop(locked);
+                worker.sleep(Deadline::Never);
+                role = Role::Searching;
+                continue;
+            }
+            crew.arriving -= isize::from(role == Role::Arriving);
+            crew.searching -= usize::from(role == Role::Searching);
+
+            let (state, workers) = (self.core.state(), self.core.workers());
+            let config = &locked.inbox.config;
+            let must_leave = state >= RunState::Stop || workers > config.max_size;
+            let keep_alive = config.times_out(workers).then_some(config.keep_alive);
+            let may_leave = state > RunState::Running || has_expired && keep_alive.is_some();
+
+            let promised = locked.inbox.crew.take_promised(); // W3
+            let task = promised.or_else(|| if must_leave { None } else { locked.pop() });
+            let next = match task {
+                Some(task) => Ok(Continue(task)),
+                None if must_leave || may_leave => Ok(Break(worker.retire())),
+                None => Err(locked.inbox.crew.idle.push(worker.sleeper())), // W1
+            };
+
+            let inbox = &mut locked.inbox;
+            let mut calls = [Call::default(), Call::default()];
+            if inbox.crew.lacks_searcher() && next.is_ok() {
+                let waiting = inbox.len() + inbox.crew.promised();
+                calls[..waiting.min(2)].fill_with(|| inbox.crew.call()); // W2
+            }
+            let all_idle = inbox.crew.idle.len() == self.core.workers();
+            drop(locked);
+            calls.into_iter().for_each(Call::wake);
+            self.announce_room();
+            if all_idle {
+                self.core.idle.notify_all();
+            }
+
+            let ticket = match next {
+                Ok(next) => return next,
+                Err(ticket) => ticket,
+            };
+            if worker.wait(keep_alive.map_or(Deadline::Never, Deadline::after)) {
+                role = Role::Searching;
+            } else {
+                (role, timed_out) = (Role::Busy, Some(ticket));
+            }
+        }
+    }
+}
