@@ -5,6 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use cpu_time::ProcessTime;
+use poolworks::Executor;
 
 use super::pools::{Pool, ValuePool};
 use crate::harness::heap::{ALLOCATIONS_EACH, BYTES_EACH, BYTES_LEFT, Meter};
@@ -32,6 +33,14 @@ pub fn flood(producers: u64, tasks: u64, execute: impl Fn(u64) + Sync) -> Sample
     let tally = Tally::start(tasks);
     produce(producers, tasks, |ids| ids.for_each(&execute));
     Sample::time(tally.wait(), tasks)
+}
+
+/// [`Tiny`] for a poolworks pool of any kind.
+pub fn flood_executor(pool: &(impl Executor + Sync), producers: u64, tasks: u64) -> Sample {
+    flood(producers, tasks, |id| {
+        pool.execute(move || tally::record(id))
+            .expect("the pool accepts the task");
+    })
 }
 
 impl Job for Tiny {

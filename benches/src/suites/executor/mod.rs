@@ -5,16 +5,21 @@ mod pools;
 
 use std::time::Duration;
 
+use poolworks::{Executor, ExecutorService, Executors, Queue, Rejection, ThreadPoolExecutor};
+
 use super::work::{short, steps_for};
 use crate::harness::heap::{ALLOCATIONS_EACH, BYTES_EACH, BYTES_LEFT, GIVEN_BACK};
 use crate::harness::jdk::{self, JDK};
-use crate::harness::{Metric, Pace, Sampler, Shared, Suite, Target, Unit, Workload, shared, tally};
+use crate::harness::{
+    Metric, POOLWORKS, Pace, Sampler, Shared, Suite, Target, Unit, Workload, shared, tally,
+};
 use jobs::{
-    Backlog, Busy, CPU_PER_SECOND, Job, TINY_TASKS, Tiny, Trickle, flood_from_inside,
-    submit_and_join,
+    Backlog, Busy, CPU_PER_SECOND, Job, TINY_TASKS, Tiny, Trickle, flood, flood_executor,
+    flood_from_inside, submit_and_join,
 };
 use pools::{
-    ChannelExecutors, Pool, Rayon, RustyPool, StealingExecutors, Threadpool, Tokio, ValuePool,
+    ChannelExecutors, Fixed, Pool, Rayon, RustyPool, StealingExecutors, Threadpool, Tokio,
+    ValuePool,
 };
 
 const THREADS_USED: Metric = Metric::new("threads", Unit::Count);
@@ -50,27 +55,29 @@ pub fn suite(threads: usize) -> Suite {
         method: "Time per task, from the first submission until the last task has run. Tiny tasks \
                  come 100,000 at a time from 1 or 4 producers (`1p`, `4p`), and only count \
                  themselves in a slot of their thread's own. The bounded queue has room for all \
-                 of them; the full one holds 1,024 and blocks the producer. tokio is \
-                 `spawn_blocking`. CPU time is the whole process's, with 8 workers. Memory is \
+                 of them; the full one holds 1,024 and blocks the producer. The priority queue \
+                 gets eight priorities. A cached pool starts empty and gets 30,000 tasks. tokio \
+                 is `spawn_blocking`. CPU time is the whole process's, with 8 workers. Memory is \
                  what was asked of the allocator, for tasks that capture three words.",
         workloads,
     }
 }
 
 fn fixed(threads: usize, producers: u64) -> Workload {
-    let workload = tiny(
-        Workload::new(format!("fixed-{producers}p")),
-        threads,
-        producers,
-    );
-    match producers {
-        1 => workload.headline("A tiny task on a fixed pool"),
-        _ => workload,
+    let workload = Workload::new(format!("fixed-{producers}p"))
+        .enter::<Fixed>(threads, &shared(move || Tiny { producers }));
+    match tiny(workload, threads, producers) {
+        workload if producers == 1 => workload.headline("A tiny task on a fixed pool"),
+        workload => workload,
     }
 }
 
 fn single(producers: u64) -> Workload {
-    tiny(Workload::new(format!("single-{producers}p")), 1, producers)
+    let workload = Workload::new(format!("single-{producers}p")).contestant(POOLWORKS, move || {
+        let pool = Executors::new_single_thread_executor();
+        move || flood_executor(&pool, producers, TINY_TASKS)
+    });
+    tiny(workload, 1, producers)
 }
 
 /// Adds the peers and the target for tiny tasks on a plain pool.
@@ -81,8 +88,23 @@ fn tiny(workload: Workload, threads: usize, producers: u64) -> Workload {
         .must_reach(Target::times_best_peer(2.0))
 }
 
+fn with_queue(threads: usize, queue: Queue) -> ThreadPoolExecutor {
+    let builder = ThreadPoolExecutor::builder()
+        .core_size(threads)
+        .max_size(threads);
+    builder
+        .queue(queue)
+        .rejection(Rejection::Block)
+        .build()
+        .expect("the settings are valid")
+}
+
 fn bounded(name: &str, threads: usize, producers: u64, capacity: u64) -> Workload {
     Workload::new(format!("{name}-{producers}p"))
+        .contestant(POOLWORKS, move || {
+            let pool = with_queue(threads, Queue::Bounded(capacity as usize));
+            move || flood_executor(&pool, producers, TINY_TASKS)
+        })
         .enter_jdk(
             "JDK, array",
             &format!("array:{capacity}"),
@@ -100,6 +122,16 @@ fn bounded(name: &str, threads: usize, producers: u64, capacity: u64) -> Workloa
 
 fn priority(threads: usize, producers: u64) -> Workload {
     Workload::new(format!("priority-{producers}p"))
+        .contestant(POOLWORKS, move || {
+            let pool = with_queue(threads, Queue::Priority);
+            move || {
+                flood(producers, TINY_TASKS, |id| {
+                    let task = pool.task().priority((id % 8) as i32);
+                    task.execute(move || tally::record(id))
+                        .expect("the pool is running");
+                })
+            }
+        })
         .enter_jdk(JDK, "priority", threads, producers)
         .must_reach(Target::times(2.0, &[JDK]))
 }
@@ -108,7 +140,13 @@ fn priority(threads: usize, producers: u64) -> Workload {
 fn cached(producers: u64) -> Workload {
     const TASKS: u64 = 30_000;
     let request = format!("cached {producers} {TASKS}");
+    let sample = move || {
+        let pool = Executors::new_cached_thread_pool();
+        flood_executor(&pool, producers, TASKS)
+            .and(THREADS_USED, pool.stats().largest_pool_size as f64)
+    };
     Workload::new(format!("cached-{producers}p"))
+        .contestant(POOLWORKS, move || sample)
         .optional_contestant(JDK, jdk::contestant(request, &[Metric::TIME, THREADS_USED]))
         .must_reach(Target::times(1.0, &[JDK]))
         .must_reach(Target::within(1.0, JDK).on(THREADS_USED))
@@ -133,6 +171,7 @@ fn stealing_from_inside(threads: usize) -> Workload {
 fn values(name: &str, threads: usize, at_once: u64) -> Workload {
     let request = format!("submit {threads} {at_once}");
     Workload::new(name)
+        .enter_values::<Fixed>(threads, at_once)
         .enter_values::<RustyPool>(threads, at_once)
         .enter_values::<ChannelExecutors>(threads, at_once)
         .enter_values::<StealingExecutors>(threads, at_once)
@@ -149,6 +188,7 @@ fn busy(name: &str, threads: usize, length: Duration) -> Workload {
         steps: steps_for(length),
     });
     Workload::new(name)
+        .enter::<Fixed>(threads, &job)
         .enter_peers(threads, &job)
         .optional_contestant(JDK, move || -> Option<Sampler> {
             jdk::contestant(format!("busy {threads} {tasks} {}", job.steps), TIME)()
@@ -161,6 +201,7 @@ fn cpu(name: &str, job: Trickle) -> Workload {
     let job = shared(|| job);
     Workload::new(name)
         .pace(Pace::Slow)
+        .enter::<Fixed>(WORKERS, &job)
         .enter_peers(WORKERS, &job)
 }
 
@@ -168,6 +209,7 @@ fn backlog(threads: usize, tasks: u64) -> Workload {
     let job = shared(move || Backlog(tasks));
     Workload::new(format!("queued-{}", short(tasks)))
         .pace(Pace::Exact)
+        .enter::<Fixed>(threads, &job)
         .enter::<Threadpool>(threads, &job)
         .enter::<Rayon>(threads, &job)
         .must_reach(Target::at_most(48.0).on(BYTES_EACH))

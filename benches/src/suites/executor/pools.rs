@@ -5,7 +5,9 @@ use std::time::Duration;
 use executors::parker::DynParker;
 use executors::{FuturesExecutor, crossbeam_channel_pool, crossbeam_workstealing_pool};
 use futures_executor::block_on;
+use poolworks::{Executor, ThreadPoolExecutor};
 
+use crate::harness::POOLWORKS;
 use crate::suites::join::runtimes::{self, Runtime};
 
 /// A pool that runs detached tasks.
@@ -21,6 +23,27 @@ pub trait Pool: Sync + Sized + 'static {
 pub trait ValuePool: Pool {
     /// Submits `task`, and returns the call that waits for its value.
     fn evaluate<F: FnOnce() -> u64 + Send + 'static>(&self, task: F) -> impl FnOnce() -> u64;
+}
+
+pub type Fixed = ThreadPoolExecutor;
+
+impl Pool for Fixed {
+    const NAME: &'static str = POOLWORKS;
+
+    fn start(threads: usize) -> Self {
+        poolworks::Executors::new_fixed_thread_pool(threads)
+    }
+
+    fn run(&self, task: impl FnOnce() + Send + 'static) {
+        self.execute(task).expect("the pool is running");
+    }
+}
+
+impl ValuePool for Fixed {
+    fn evaluate<F: FnOnce() -> u64 + Send + 'static>(&self, task: F) -> impl FnOnce() -> u64 {
+        let handle = self.submit(task).expect("the pool is running");
+        || handle.join().expect("the task ends")
+    }
 }
 
 pub type Threadpool = threadpool::ThreadPool;
