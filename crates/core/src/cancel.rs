@@ -10,7 +10,7 @@ use crate::context::{Context, blocking};
 use crate::sync::park;
 use crate::time::Deadline;
 
-/// The threads in [`sleep`], by the address of what can cancel them and then one of their own.
+/// The threads in [`interruptibly`], by the address of what can cancel them and then one of their own.
 type Sleepers = BTreeMap<(usize, usize), Thread>;
 
 fn sleepers() -> MutexGuard<'static, Sleepers> {
@@ -40,23 +40,39 @@ pub fn is_cancelled() -> bool {
 /// As soon as [`is_cancelled`] is true.
 pub fn sleep(duration: Duration) -> Result<(), Cancelled> {
     let deadline = Deadline::after(duration);
-    let sources = Context::with_current(|context| context.map(Context::cancel_sources));
-    let me = ptr::from_ref(&deadline).addr();
-    let keys = || sources.iter().flatten().map(|&source| (source, me));
-
-    // The lock orders this against `interrupt`: it finds us, or we see the flag set before it.
-    sleepers().extend(keys().map(|key| (key, thread::current())));
-    blocking(|| {
+    let wait = || {
         while !is_cancelled() && !deadline.has_passed() {
             park(deadline);
         }
-    });
-    keys().for_each(|key| drop(sleepers().remove(&key)));
+    };
+    interruptibly(|| blocking(wait));
     if is_cancelled() {
         Err(Cancelled)
     } else {
         Ok(())
     }
+}
+
+/// Runs `wait`, and unparks the calling thread if [`is_cancelled`] becomes true meanwhile.
+pub(crate) fn interruptibly(wait: impl FnOnce()) {
+    struct Listed(Vec<usize>);
+    impl Listed {
+        fn keys(&self) -> impl Iterator<Item = (usize, usize)> {
+            let me = self.0.as_ptr().addr();
+            self.0.iter().map(move |&source| (source, me))
+        }
+    }
+    impl Drop for Listed {
+        fn drop(&mut self) {
+            self.keys().for_each(|key| drop(sleepers().remove(&key)));
+        }
+    }
+    let listed = Context::with_current(|context| context.map(Context::cancel_sources)).map(Listed);
+    if let Some(listed) = &listed {
+        // The lock orders this against `interrupt`: it finds us, or we see the flag set before it.
+        sleepers().extend(listed.keys().map(|key| (key, thread::current())));
+    }
+    wait();
 }
 
 /// Wakes the sleepers of a task's status or of a pool, which has just been cancelled or stopped.

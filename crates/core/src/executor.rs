@@ -165,7 +165,7 @@ impl ExecutorHandle {
     }
 
     #[inline]
-    fn counted(&self, answer: Result<(), Rejected>) -> Result<(), Rejected> {
+    pub(crate) fn counted(&self, answer: Result<(), Rejected>) -> Result<(), Rejected> {
         answer.inspect_err(|_| self.0.core().count_rejected())
     }
 }

@@ -16,6 +16,7 @@ pub mod sync;
 pub mod time;
 pub mod worker;
 
+mod batch;
 mod cancel;
 mod counters;
 mod error;
@@ -32,6 +33,8 @@ mod task;
 mod threads;
 mod tuning;
 
+pub use batch::any::InvokeAnyError;
+pub use batch::completion::{Completion, CompletionService};
 pub use cancel::{Cancelled, is_cancelled, sleep};
 pub use error::{RejectReason, Rejected, SettingError};
 pub use executor::{Executor, ExecutorHandle, TaskBuilder};

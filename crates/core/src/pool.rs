@@ -60,6 +60,16 @@ pub trait Pool: Send + Sync + 'static {
         false
     }
 
+    /// Whether the rejection policy waits for room, which a batch with a timeout must cut short.
+    fn blocks_when_full(&self) -> bool {
+        false
+    }
+
+    /// Whether a worker without a task is sure to come to the queue.
+    fn has_free_worker(&self) -> bool {
+        false
+    }
+
     /// The owner is being dropped: cancel what would keep it waiting (guarantee 8).
     fn on_owner_drop(&self) {}
 }

@@ -1,14 +1,88 @@
-//! Watching and ending any kind of pool.
+//! Running batches on, watching and ending any kind of pool.
 
+use std::sync::Arc;
+use std::thread;
 use std::time::Duration;
 
+use crate::batch::Batch;
+use crate::notifier::Notifier;
+use crate::sync::Mutex;
 use crate::time::Deadline;
-use crate::{Executor, RunState, Stats, Task, WorkerStats, cancel};
+use crate::{
+    CompletionService, Executor, InvokeAnyError, Rejected, RunState, Stats, Task, TaskError,
+    WorkerStats, cancel, tuning,
+};
 
-/// Watches and ends a pool. Every [`Executor`] implements it.
+/// Runs batches on a pool, watches it and ends it. Every [`Executor`] implements it.
 ///
 /// Every timeout here may be `Duration::MAX`, which means none.
 pub trait ExecutorService: Executor {
+    /// Runs every task and returns their outcomes in the order given. A failure stops no other task.
+    ///
+    /// On the pool's own worker it runs those that are still queued. If the calling task is
+    /// cancelled, so are the unfinished ones.
+    ///
+    /// # Errors
+    ///
+    /// If the pool refuses a task. The others are then cancelled.
+    #[track_caller]
+    fn invoke_all<T: Send + 'static>(
+        &self,
+        tasks: impl IntoIterator<Item = impl FnOnce() -> T + Send + 'static>,
+    ) -> Result<Vec<Result<T, TaskError>>, Rejected> {
+        Batch::new(self.erased(), Deadline::Never).all(tasks)
+    }
+
+    /// Like [`invoke_all`](Self::invoke_all), but after `timeout` it cancels the unfinished tasks
+    /// and returns without waiting for them to stop. A zero timeout runs nothing.
+    ///
+    /// # Errors
+    ///
+    /// As for [`invoke_all`](Self::invoke_all).
+    #[track_caller]
+    fn invoke_all_timeout<T: Send + 'static>(
+        &self,
+        timeout: Duration,
+        tasks: impl IntoIterator<Item = impl FnOnce() -> T + Send + 'static>,
+    ) -> Result<Vec<Result<T, TaskError>>, Rejected> {
+        Batch::new(self.erased(), Deadline::after(timeout)).all(tasks)
+    }
+
+    /// Returns the value of the first task that ends without a panic, and cancels the others. Some
+    /// may never be submitted. Panics that are not returned go to the panic handler.
+    ///
+    /// On the pool's own worker it runs a queued task when no other worker is free.
+    ///
+    /// # Errors
+    ///
+    /// If there is no task, the pool refuses one, or none succeeds.
+    #[track_caller]
+    fn invoke_any<T: Send + 'static>(
+        &self,
+        tasks: impl IntoIterator<Item = impl FnOnce() -> T + Send + 'static>,
+    ) -> Result<T, InvokeAnyError> {
+        Batch::new(self.erased(), Deadline::Never).any(tasks)
+    }
+
+    /// Like [`invoke_any`](Self::invoke_any), but after `timeout` it cancels all the tasks.
+    ///
+    /// # Errors
+    ///
+    /// Also if none succeeds in time.
+    #[track_caller]
+    fn invoke_any_timeout<T: Send + 'static>(
+        &self,
+        timeout: Duration,
+        tasks: impl IntoIterator<Item = impl FnOnce() -> T + Send + 'static>,
+    ) -> Result<T, InvokeAnyError> {
+        Batch::new(self.erased(), Deadline::after(timeout)).any(tasks)
+    }
+
+    /// A place to submit tasks whose outcomes are wanted in the order that they end.
+    fn completion_service<T>(&self) -> CompletionService<T> {
+        CompletionService::new(self)
+    }
+
     /// Refuses new tasks from now on. Accepted ones still run; this does not wait for them.
     fn shutdown(&self) {
         let pool = &*self.erased().0;
@@ -66,6 +140,35 @@ pub trait ExecutorService: Executor {
             terminated,
             unstarted,
             still_running: self.stats().active,
+        }
+    }
+
+    /// Like [`close`](Self::close), for async code. The pool closes whether or not the future is
+    /// awaited.
+    ///
+    /// A thread of its own keeps the time. If the system has none to give, this call blocks.
+    fn close_async(
+        &self,
+        timeout: Duration,
+    ) -> impl Future<Output = CloseReport> + Send + 'static + use<Self> {
+        self.shutdown();
+        let outcome = Arc::new((Mutex::new(None), Notifier::default()));
+        let (pool, shared) = (self.erased().clone(), outcome.clone());
+        let close = move || {
+            let report = pool.close(timeout);
+            *shared.0.lock() = Some(report);
+            shared.1.notify_all();
+        };
+        let (closer, errand) = (
+            thread::Builder::new().name("pool-closer".into()),
+            close.clone(),
+        );
+        if tuning::untuned(|| closer.spawn(errand)).is_err() {
+            close();
+        }
+        async move {
+            outcome.1.until(|| outcome.0.lock().is_some()).await;
+            outcome.0.lock().take().expect("it was there a moment ago")
         }
     }
 

@@ -90,7 +90,7 @@ impl Worker {
         self.run_then(task, || ());
     }
 
-    /// Like `run`, and calls `ended` once, before a joiner can see that the task has ended.
+    /// Like `run`, and calls `ended` once, before a joiner or the counters show that the task has ended.
     #[inline]
     pub fn run_then(&self, task: Task, ended: impl FnOnce()) {
         match task.body {
@@ -98,8 +98,7 @@ impl Worker {
                 let mut running = Running::begin(self, task.origin, None);
                 let result = Panic::catch(|| closure.call(()));
                 let panicked = result.map_err(|panic| self.core.report(panic)).is_err();
-                running.end(panicked);
-                ended();
+                running.end(panicked, ended);
             }
             Body::Tracked(tracked) => {
                 let mut ended = Some(ended);
@@ -208,10 +207,11 @@ impl<'a> Running<'a> {
     }
 
     #[inline(always)]
-    fn end(&mut self, panicked: bool) {
+    fn end(&mut self, panicked: bool, ended: impl FnOnce()) {
         if let Some(hook) = &self.worker.core.settings.hooks.after_task {
             self.call(&**hook, panicked);
         }
+        ended();
         let counters = &self.worker.counters;
         if self.name.is_some() {
             *counters.task_name.lock() = self.outer_name.take();
@@ -245,8 +245,7 @@ impl Host for Hosting<'_> {
     }
 
     fn ended(&mut self, panicked: bool) {
-        self.running.end(panicked);
-        (self.ended)();
+        self.running.end(panicked, &mut *self.ended);
     }
 
     fn report(&mut self, panic: Panic) {

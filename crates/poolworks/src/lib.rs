@@ -11,9 +11,10 @@ pub use prelude::*;
 pub mod prelude {
     #[doc(no_inline)]
     pub use poolworks_core::{
-        Canceller, CloseReport, Executor, ExecutorHandle, ExecutorService, Histogram, Hooks, Owner,
-        Panic, RejectReason, Rejected, RunState, SettingError, Shared, Stats, Task, TaskBuilder,
-        TaskError, TaskHandle, TaskInfo, ThreadBody, WorkerStats,
+        Canceller, CloseReport, Completion, CompletionService, Executor, ExecutorHandle,
+        ExecutorService, Histogram, Hooks, InvokeAnyError, Owner, Panic, RejectReason, Rejected,
+        RunState, SettingError, Shared, Stats, Task, TaskBuilder, TaskError, TaskHandle, TaskInfo,
+        ThreadBody, WorkerStats,
     };
     #[doc(no_inline)]
     pub use poolworks_executors::{

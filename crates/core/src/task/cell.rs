@@ -46,6 +46,9 @@ pub(crate) trait Joinable<T>: Runnable {
     /// Takes the outcome, or else stores `waker` for when there is one.
     fn poll(&self, waker: &Waker) -> Poll<Result<T, TaskError>>;
 
+    /// Calls `waker` once there is an outcome, which may be now.
+    fn watch(&self, waker: Waker);
+
     /// Gives up the outcome, present or future.
     fn detach(&self, host: &mut dyn Host);
 }
@@ -163,6 +166,17 @@ impl<F: FnOnce() -> T + Send, T: Send> Joinable<T> for Cell<F, T> {
             Stage::Ended(outcome) => outcome,
             _ => Err(TaskError(Kind::Taken)),
         })
+    }
+
+    fn watch(&self, waker: Waker) {
+        let mut slot = self.slot.lock();
+        if matches!(slot.stage, Stage::Waiting(_) | Stage::Running) {
+            let _replaced = slot.waker.replace(waker);
+            drop(slot);
+        } else {
+            drop(slot);
+            wake(waker);
+        }
     }
 
     fn detach(&self, host: &mut dyn Host) {

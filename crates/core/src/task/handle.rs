@@ -172,6 +172,27 @@ impl<T> TaskHandle<T> {
         }
     }
 
+    /// Whether the task waits in a queue, and is not on its way to a particular worker.
+    pub(crate) fn is_queued(&self) -> bool {
+        let status = self.cell.status();
+        // A forwarded task sits inside another, and only that one is marked.
+        status.is_queued() || self.pool.core().runs_on().is_some() && !status.is_claimed()
+    }
+
+    /// Like `help`, for a waiter that would rather not. Says whether no other worker was free.
+    pub(crate) fn help_if_stranded(&self) -> bool {
+        let stranded = !self.runner().has_free_worker() && self.is_queued();
+        if stranded {
+            self.help();
+            self.expire_if_late();
+        }
+        stranded
+    }
+
+    pub(crate) fn wake_when_finished(&self, waker: Waker) {
+        self.cell.watch(waker);
+    }
+
     /// Whether the task can only end after the calling code has.
     #[doc(hidden)]
     pub fn would_deadlock(&self) -> bool {
@@ -182,6 +203,15 @@ impl<T> TaskHandle<T> {
     }
 
     fn wait(&mut self, limit: Deadline) -> Result<T, TaskError> {
+        self.wait_unless(limit, || false)
+    }
+
+    /// Times out early if the thread is unparked and `give_up` is true.
+    pub(crate) fn wait_unless(
+        &mut self,
+        limit: Deadline,
+        give_up: fn() -> bool,
+    ) -> Result<T, TaskError> {
         if self.is_finished()
             && let Poll::Ready(outcome) = self.poll_outcome(Waker::noop())
         {
@@ -202,7 +232,7 @@ impl<T> TaskHandle<T> {
                 if let Poll::Ready(outcome) = self.poll_outcome(&waker) {
                     return outcome;
                 }
-                if limit.has_passed() {
+                if limit.has_passed() || give_up() {
                     return Err(TaskError(Kind::TimedOut));
                 }
                 let expiry = self.deadline().filter(|_| !self.cell.status().is_claimed());
@@ -211,13 +241,17 @@ impl<T> TaskHandle<T> {
         })
     }
 
-    fn poll_outcome(&mut self, waker: &Waker) -> Poll<Result<T, TaskError>> {
+    fn expire_if_late(&self) {
         if has_expired(self.deadline())
             && let Some(claim) = self.cell.status().claim()
         {
             withdraw(&claim, &*self.pool);
             self.pool.core().abandon(&*self.cell, claim, Kind::Expired);
         }
+    }
+
+    fn poll_outcome(&mut self, waker: &Waker) -> Poll<Result<T, TaskError>> {
+        self.expire_if_late();
         let outcome = self.cell.poll(waker);
         if outcome.is_ready() {
             self.on_drop = OnDrop::Nothing;

@@ -224,13 +224,6 @@ impl Task {
         self.status().is_none_or(Status::dequeue)
     }
 
-    /// Whether a joiner may be waiting for this task.
-    #[doc(hidden)]
-    #[inline]
-    pub fn is_tracked(&self) -> bool {
-        matches!(self.body, Body::Tracked(_))
-    }
-
     /// Whether this queue entry is dead. Dropping it runs no user code.
     #[doc(hidden)]
     #[inline]

@@ -97,6 +97,10 @@ impl Status {
         self.0.fetch_or(DETACHED, AcqRel);
     }
 
+    pub fn is_queued(&self) -> bool {
+        self.has(QUEUED)
+    }
+
     pub fn is_claimed(&self) -> bool {
         self.has(CLAIMED)
     }

@@ -16,9 +16,9 @@ use poolworks_core::sync::atomic::{AtomicBool, AtomicUsize};
 use poolworks_core::worker::{Retired, Worker};
 use poolworks_core::{Rejected, RunState, SettingError, Stats, Task};
 
-use super::Queue;
 use super::config::Config;
 use super::crew::Crew;
+use super::{Queue, Rejection};
 
 #[derive(Debug)]
 pub(super) struct Engine {
@@ -29,8 +29,8 @@ pub(super) struct Engine {
     pub max_size: AtomicUsize,
     pub bounded: AtomicBool,
     pub has_priorities: bool,
-    /// Whether admission depends on a worker being free, and not only on the queue.
-    pub counts_free_workers: bool,
+    pub hands_off: bool,
+    pub eager_growth: bool,
     strict_order: bool,
 }
 
@@ -48,7 +48,8 @@ impl Engine {
             max_size: config.max_size.into(),
             bounded: config.queue.capacity().is_some().into(),
             has_priorities: config.queue.has_priorities(),
-            counts_free_workers: config.eager_growth || config.queue == Queue::Synchronous,
+            hands_off: config.queue == Queue::Synchronous,
+            eager_growth: config.eager_growth,
             strict_order: config.strict_order,
             queue: TaskQueue::new(State { crew, config }, core.sampler()),
             core,
@@ -153,6 +154,14 @@ impl Pool for Engine {
         stats.core_size = inbox.config.core_size;
         stats.max_size = inbox.config.max_size;
         stats.queue_capacity = inbox.config.queue.capacity();
+    }
+
+    fn blocks_when_full(&self) -> bool {
+        self.queue.inbox().config.rejection == Rejection::Block
+    }
+
+    fn has_free_worker(&self) -> bool {
+        self.queue.inbox().crew.spare() > 0
     }
 
     fn is_ordered(&self) -> bool {

@@ -36,7 +36,8 @@ impl Engine {
 
     #[inline(always)]
     fn run(&self, worker: &Worker, task: Task) -> Role {
-        if !(self.counts_free_workers && task.is_tracked()) {
+        let may_grow = || self.core.workers() < self.max_size.load(Relaxed);
+        if !(self.hands_off || self.eager_growth && may_grow()) {
             worker.run(task);
             return Role::Busy;
         }

@@ -1,0 +1,206 @@
+//! Outcomes in the order that their tasks ended.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+use std::task::{Wake, Waker};
+use std::time::Duration;
+
+use crate::notifier::Notifier;
+use crate::sync::Mutex;
+use crate::time::Deadline;
+use crate::{Executor, ExecutorHandle, Rejected, TaskError, TaskHandle};
+
+/// A task's number in its [`CompletionService`], and its outcome.
+pub type Completion<T> = (usize, Result<T, TaskError>);
+
+/// Yields the outcomes of tasks in the order that they end, failures too.
+///
+/// Tasks are numbered from 0 as they are added. The iterator blocks while any is unfinished, and
+/// ends when all have been yielded; more can be added after that. On a pool's own worker it runs a
+/// queued task itself when no other worker is free, so it cannot deadlock the pool.
+#[must_use = "dropping it leaves the tasks running and discards their values"]
+pub struct CompletionService<T> {
+    executor: ExecutorHandle,
+    pending: BTreeMap<usize, TaskHandle<T>>,
+    added: usize,
+    /// No task below this number needs the waiting thread's help.
+    help_from: usize,
+    ended: Arc<Ended>,
+    cancel_on_drop: bool,
+}
+
+#[derive(Default)]
+struct Ended {
+    numbers: Mutex<VecDeque<usize>>,
+    grew: Notifier,
+}
+
+/// The waker of one task.
+struct Announcer(usize, Arc<Ended>);
+
+impl Wake for Announcer {
+    fn wake(self: Arc<Self>) {
+        self.1.numbers.lock().push_back(self.0);
+        self.1.grew.notify_all();
+    }
+}
+
+/// How long a free worker gets to take a queued task before the waiter looks again.
+const RECHECK: Duration = Duration::from_millis(1);
+
+impl<T> CompletionService<T> {
+    /// A service that submits to `executor`.
+    pub fn new(executor: &(impl Executor + ?Sized)) -> Self {
+        Self {
+            executor: executor.erased().clone(),
+            pending: BTreeMap::new(),
+            added: 0,
+            help_from: 0,
+            ended: Arc::default(),
+            cancel_on_drop: false,
+        }
+    }
+
+    /// Makes dropping the service cancel the tasks that it has not yielded.
+    pub fn cancel_on_drop(mut self) -> Self {
+        self.cancel_on_drop = true;
+        self
+    }
+
+    /// Submits a task and returns its number.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Executor::submit`].
+    #[track_caller]
+    pub fn submit(&mut self, task: impl FnOnce() -> T + Send + 'static) -> Result<usize, Rejected>
+    where
+        T: Send + 'static,
+    {
+        let handle = self.executor.submit(task)?;
+        Ok(self.push(handle))
+    }
+
+    /// Adds a task that was submitted with options or to another pool, and returns its number.
+    pub fn push(&mut self, handle: TaskHandle<T>) -> usize {
+        let number = self.added;
+        self.added += 1;
+        handle.wake_when_finished(Waker::from(Arc::new(Announcer(number, self.ended.clone()))));
+        self.pending.insert(number, handle);
+        number
+    }
+
+    /// Cancels the task with this number, which is then yielded like any other. See
+    /// [`TaskHandle::cancel`].
+    pub fn cancel(&self, number: usize) -> bool {
+        self.pending.get(&number).is_some_and(TaskHandle::cancel)
+    }
+
+    /// How many tasks have not been yielded.
+    pub fn len(&self) -> usize {
+        self.pending.len()
+    }
+
+    /// Whether every task has been yielded.
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+
+    /// The next outcome, if a task has ended.
+    pub fn try_next(&mut self) -> Option<Completion<T>> {
+        loop {
+            let number = self.ended.numbers.lock().pop_front()?;
+            // One that was yielded as a deadlock may have been announced too.
+            if let Some(handle) = self.pending.remove(&number) {
+                return Some((number, handle.join()));
+            }
+        }
+    }
+
+    /// The next outcome, or `None` if none is pending or no task ends within `timeout`.
+    pub fn next_timeout(&mut self, timeout: Duration) -> Option<Completion<T>> {
+        self.next_unless(Deadline::after(timeout), || false)
+    }
+
+    /// The next outcome, or `None` if none is pending. Dropping the future loses nothing.
+    pub async fn next_async(&mut self) -> Option<Completion<T>> {
+        let (ended, mut next) = (self.ended.clone(), None);
+        let has_answer = || {
+            next = self.try_next();
+            next.is_some() || self.is_empty()
+        };
+        ended.grew.until(has_answer).await;
+        next
+    }
+
+    pub(super) fn next_unless(
+        &mut self,
+        limit: Deadline,
+        give_up: fn() -> bool,
+    ) -> Option<Completion<T>> {
+        loop {
+            let next = self.try_next();
+            if next.is_some() || self.is_empty() || limit.has_passed() || give_up() {
+                return next;
+            }
+            let mut until = limit;
+            if limit == Deadline::Never {
+                let oldest = self.pending.first_entry()?;
+                if oldest.get().would_deadlock() {
+                    let (number, handle) = oldest.remove_entry();
+                    if self.cancel_on_drop {
+                        handle.cancel();
+                    }
+                    return Some((number, Err(TaskError::deadlock())));
+                }
+                match self.next_to_help() {
+                    Some(handle) if handle.help_if_stranded() => continue,
+                    Some(_) => until = Deadline::after(RECHECK),
+                    None => {}
+                }
+            }
+            let has_news = || !self.ended.numbers.lock().is_empty() || give_up();
+            self.ended.grew.wait_until(until, has_news);
+        }
+    }
+
+    fn next_to_help(&mut self) -> Option<&TaskHandle<T>> {
+        let mut candidates = self.pending.range(self.help_from..);
+        let found = candidates.find(|(_, handle)| handle.may_help() && handle.is_queued());
+        self.help_from = found.map_or(self.added, |(&number, _)| number);
+        found.map(|(_, handle)| handle)
+    }
+}
+
+impl<T> Iterator for CompletionService<T> {
+    type Item = Completion<T>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_unless(Deadline::Never, || false)
+    }
+
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.len(), Some(self.len()))
+    }
+}
+
+impl<T> Drop for CompletionService<T> {
+    fn drop(&mut self) {
+        if self.cancel_on_drop {
+            // Newest first, or a worker that is freed would start the next one.
+            for handle in self.pending.values().rev() {
+                handle.cancel();
+            }
+        }
+    }
+}
+
+impl<T> fmt::Debug for CompletionService<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("CompletionService")
+            .field("executor", &self.executor)
+            .field("pending", &self.len())
+            .finish_non_exhaustive()
+    }
+}
