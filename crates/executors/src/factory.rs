@@ -1,6 +1,6 @@
 //! Ready-made pools.
 
-use crate::{Queue, ThreadPoolBuilder, ThreadPoolExecutor};
+use crate::{Queue, ScheduledThreadPoolExecutor, ThreadPoolBuilder, ThreadPoolExecutor};
 
 /// Ready-made pools, named as in Java. Use a pool's builder for any other shape.
 #[derive(Debug)]
@@ -35,8 +35,29 @@ impl Executors {
     pub fn new_single_thread_executor() -> ThreadPoolExecutor {
         build(ThreadPoolExecutor::builder().strict_order(true))
     }
+
+    /// A pool of `size` threads for delayed and periodic tasks.
+    ///
+    /// # Panics
+    ///
+    /// If `size` is 0.
+    #[track_caller]
+    pub fn new_scheduled_thread_pool(size: usize) -> ScheduledThreadPoolExecutor {
+        assert!(size > 0, "a scheduled pool needs a size of at least 1");
+        let builder = ScheduledThreadPoolExecutor::builder().size(size);
+        builder.build().expect(VALID)
+    }
+
+    /// One thread for delayed and periodic tasks, which it runs strictly in order of due time and
+    /// then of submission. It cannot be resized.
+    pub fn new_single_thread_scheduled_executor() -> ScheduledThreadPoolExecutor {
+        let builder = ScheduledThreadPoolExecutor::builder().strict_order(true);
+        builder.build().expect(VALID)
+    }
 }
 
+const VALID: &str = "the factory's settings are valid";
+
 fn build(builder: ThreadPoolBuilder) -> ThreadPoolExecutor {
-    builder.build().expect("the factory's settings are valid")
+    builder.build().expect(VALID)
 }

@@ -2,9 +2,15 @@
 #![forbid(unsafe_code)]
 
 mod factory;
+mod scheduled;
 mod thread_pool;
 
 pub use factory::Executors;
+pub use scheduled::{
+    ManualClock, MissedTicks, OnPanic, PeriodicCanceller, PeriodicHandle, Repeat,
+    ScheduledThreadPoolBuilder, ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle,
+    TimerHandle,
+};
 pub use thread_pool::{
     Queue, Rejection, RejectionHandler, ThreadPoolBuilder, ThreadPoolExecutor, ThreadPoolHandle,
 };

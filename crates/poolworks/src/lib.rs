@@ -18,7 +18,9 @@ pub mod prelude {
     };
     #[doc(no_inline)]
     pub use poolworks_executors::{
-        Executors, Queue, Rejection, RejectionHandler, ThreadPoolBuilder, ThreadPoolExecutor,
-        ThreadPoolHandle,
+        Executors, ManualClock, MissedTicks, OnPanic, PeriodicCanceller, PeriodicHandle, Queue,
+        Rejection, RejectionHandler, Repeat, ScheduledThreadPoolBuilder,
+        ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle, ThreadPoolBuilder,
+        ThreadPoolExecutor, ThreadPoolHandle, TimerHandle,
     };
 }

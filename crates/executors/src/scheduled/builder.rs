@@ -1,0 +1,131 @@
+//! The settings of a scheduled pool.
+
+use poolworks_core::settings::Settings;
+use poolworks_core::{Executor, SettingError};
+
+use super::cadence::MissedTicks;
+use super::clock::{Clock, ManualClock};
+use super::executor::ScheduledThreadPoolExecutor;
+use super::scheduler::Scheduler;
+
+/// What becomes of a periodic task after a run has panicked. Either way the panic goes to the
+/// pool's panic handler and is counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum OnPanic {
+    /// It runs again at its next tick.
+    #[default]
+    Continue,
+    /// It ends, and joining it gives an error with the panic's message.
+    Stop,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Options {
+    pub clock: Clock,
+    pub missed_ticks: MissedTicks,
+    pub on_panic: OnPanic,
+    pub delayed_after_shutdown: bool,
+    pub periodic_after_shutdown: bool,
+    pub ordered: bool,
+}
+
+/// Builds a [`ScheduledThreadPoolExecutor`].
+#[derive(Clone, Debug)]
+#[must_use = "no pool exists until `build` is called"]
+pub struct ScheduledThreadPoolBuilder {
+    settings: Settings,
+    size: usize,
+    options: Options,
+}
+
+impl Default for ScheduledThreadPoolBuilder {
+    fn default() -> Self {
+        Self {
+            settings: Settings::default(),
+            size: 1,
+            options: Options {
+                clock: Clock::System,
+                missed_ticks: MissedTicks::default(),
+                on_panic: OnPanic::default(),
+                delayed_after_shutdown: true,
+                periodic_after_shutdown: false,
+                ordered: false,
+            },
+        }
+    }
+}
+
+impl ScheduledThreadPoolBuilder {
+    /// Sets the number of threads, at least 1, which is the default. Each new timer starts one
+    /// until there are that many.
+    #[doc(alias = "core_size")]
+    pub fn size(mut self, threads: usize) -> Self {
+        self.size = threads;
+        self
+    }
+
+    /// Makes this a single-thread executor, which cannot be resized. A task that joins a later one
+    /// gets an error in place of running it out of turn.
+    pub fn strict_order(mut self, on: bool) -> Self {
+        self.options.ordered = on;
+        self
+    }
+
+    /// Sets what a fixed-rate task does when it has fallen behind. By default it catches up.
+    pub fn missed_ticks(mut self, policy: MissedTicks) -> Self {
+        self.options.missed_ticks = policy;
+        self
+    }
+
+    /// Sets what a periodic task does after a panic. By default it goes on.
+    pub fn on_panic(mut self, policy: OnPanic) -> Self {
+        self.options.on_panic = policy;
+        self
+    }
+
+    /// Sets whether one-off timers that are not yet due survive `shutdown`, which they do by
+    /// default. Dropping the pool cancels them either way.
+    pub fn delayed_after_shutdown(mut self, keep: bool) -> Self {
+        self.options.delayed_after_shutdown = keep;
+        self
+    }
+
+    /// Sets whether periodic tasks go on after `shutdown`, which by default they do not. Dropping
+    /// the pool cancels them either way.
+    pub fn periodic_after_shutdown(mut self, keep: bool) -> Self {
+        self.options.periodic_after_shutdown = keep;
+        self
+    }
+
+    /// Runs due tasks on `pool`, so that a slow one delays no other timer.
+    ///
+    /// They are offered as by `try_execute`. A task that `pool` refuses or drops counts as
+    /// discarded: a one-off timer's handle says so, and a periodic task misses that tick, or ends
+    /// if `pool` has been shut down. Panics and counts go to the scheduled pool, and the task hooks
+    /// that run are those of `pool`.
+    pub fn run_on(mut self, pool: &impl Executor) -> Self {
+        self.settings.runs_on = Some(pool.erased().clone());
+        self
+    }
+
+    /// Measures delays and periods on `clock` in place of the system's.
+    pub fn clock(mut self, clock: &ManualClock) -> Self {
+        self.options.clock = Clock::Manual(clock.clone());
+        self
+    }
+
+    poolworks_core::common_settings!();
+
+    /// Builds the pool, and starts no thread yet.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is invalid, or the system refuses it.
+    pub fn build(self) -> Result<ScheduledThreadPoolExecutor, SettingError> {
+        if self.options.ordered && (self.size > 1 || self.settings.runs_on.is_some()) {
+            let rule = "needs a size of 1 and no other pool to run on";
+            return Err(SettingError::new("strict_order", rule));
+        }
+        Scheduler::new(self.settings, self.size, self.options).map(ScheduledThreadPoolExecutor::own)
+    }
+}

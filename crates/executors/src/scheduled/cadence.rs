@@ -1,0 +1,93 @@
+//! When a periodic task is next due.
+
+use std::time::Duration;
+
+use super::clock::Time;
+
+/// What a fixed-rate task does about ticks that passed before its last run had ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum MissedTicks {
+    /// Runs once for each of them, back to back, so that the number of runs comes out right.
+    #[default]
+    CatchUp,
+    /// Leaves them out, and runs at the next tick of the original schedule.
+    Skip,
+    /// Leaves them out and shifts the schedule: the next run is due a period after the last one
+    /// started, or at once if that has passed too.
+    Delay,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Cadence {
+    Rate(Duration, MissedTicks),
+    Delay(Duration),
+}
+
+/// Where a periodic task stands in its schedule.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Position {
+    pub due: Time,
+    pub missed: u64,
+    /// How many ticks from `due` on are counted in `missed` already.
+    behind: u64,
+}
+
+impl Position {
+    pub fn first(due: Time) -> Self {
+        Self {
+            due,
+            missed: 0,
+            behind: 0,
+        }
+    }
+}
+
+impl Cadence {
+    pub fn period(self) -> Duration {
+        let (Self::Rate(period, _) | Self::Delay(period)) = self;
+        period
+    }
+
+    /// The position after a run that was due at `last.due`.
+    pub fn after_run(self, last: Position, started: Time, now: Time) -> Position {
+        let Self::Rate(period, policy) = self else {
+            let due = now.plus(self.period());
+            return Position { due, ..last };
+        };
+        let next = last.due.plus(period);
+        // The ticks from `next` on that lie before `now`.
+        let passed = now.since(next).as_nanos().div_ceil(period.as_nanos());
+        let (due, behind) = match policy {
+            _ if passed == 0 => (next, 0),
+            MissedTicks::CatchUp => (next, passed as u64),
+            MissedTicks::Skip => (next.plus(nanos(passed * period.as_nanos())), 0),
+            MissedTicks::Delay => (started.plus(period).max(now), 0),
+        };
+        let newly_missed = (passed as u64).saturating_sub(last.behind.saturating_sub(1));
+        let missed = last.missed.saturating_add(newly_missed);
+        Position {
+            due,
+            missed,
+            behind,
+        }
+    }
+
+    /// The position after a run that another pool did not take. It lies in the future, or a full
+    /// pool would be asked again at once.
+    pub fn after_refusal(self, last: Position, now: Time) -> Position {
+        let counted = last.behind > 0;
+        let missed = last.missed.saturating_add((!counted).into());
+        let last = Position { missed, ..last };
+        match self {
+            Self::Rate(period, _) => {
+                let soon = now.plus(Duration::from_nanos(1));
+                Self::Rate(period, MissedTicks::Skip).after_run(last, now, soon)
+            }
+            Self::Delay(_) => self.after_run(last, now, now),
+        }
+    }
+}
+
+fn nanos(nanos: u128) -> Duration {
+    u64::try_from(nanos).map_or(Duration::MAX, Duration::from_nanos)
+}

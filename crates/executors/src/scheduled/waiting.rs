@@ -1,0 +1,99 @@
+//! The workers that have nothing to run: one *leader*, which sleeps until the first timer is due,
+//! and *followers*, which sleep untimed. All of this is under the pool's lock.
+//!
+//! - W1. A leader's sleep ends no later than the first timer is due. Whoever adds an earlier timer
+//!   wakes it.
+//! - W2. While a timer is pending and a worker sleeps, there is a leader or a worker on its way to
+//!   the lock. Whoever adds a timer, or leaves the waiting to run a task or to retire, sees to that.
+
+use std::sync::Arc;
+
+use poolworks_core::idle::{IdleList, IdleTicket, Sleeper};
+
+use super::clock::Time;
+
+#[derive(Default)]
+pub(super) struct Waiting {
+    /// At most one.
+    leader: IdleList,
+    leader_wakes: Time,
+    followers: IdleList,
+    /// Workers that have been woken and have yet to take the lock.
+    called: usize,
+}
+
+/// A worker that has been taken off its list. It is woken when this is dropped: unlock first.
+#[derive(Default)]
+pub(super) struct Call(Option<Arc<Sleeper>>);
+
+impl Drop for Call {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(sleeper) = &self.0 {
+            sleeper.wake();
+        }
+    }
+}
+
+pub(super) enum Role {
+    Leader(IdleTicket, Time),
+    Follower,
+}
+
+impl Waiting {
+    /// Lists a worker that found nothing due.
+    pub fn join(&mut self, sleeper: &Arc<Sleeper>, next_due: Option<Time>) -> Role {
+        match next_due.filter(|_| self.leader.is_empty()) {
+            Some(due) => {
+                self.leader_wakes = due;
+                Role::Leader(self.leader.push(sleeper), due)
+            }
+            None => {
+                let _ = self.followers.push(sleeper);
+                Role::Follower
+            }
+        }
+    }
+
+    /// Takes a leader whose time has come off the list. On `false` it has been called meanwhile.
+    #[must_use]
+    pub fn step_down(&mut self, ticket: IdleTicket) -> bool {
+        self.leader.remove(ticket)
+    }
+
+    /// Notes that a worker which was called has the lock.
+    pub fn arrive(&mut self) {
+        self.called -= 1;
+    }
+
+    /// Keeps W1 and W2 for a new timer.
+    #[inline]
+    pub fn call_for(&mut self, due: Time) -> Call {
+        if due < self.leader_wakes && !self.leader.is_empty() {
+            self.called += 1;
+            return Call(self.leader.pop());
+        }
+        self.call_successor()
+    }
+
+    /// Keeps W2 while timers are pending.
+    #[inline]
+    pub fn call_successor(&mut self) -> Call {
+        if self.called > 0 || !self.leader.is_empty() || self.followers.is_empty() {
+            return Call::default();
+        }
+        self.called += 1;
+        Call(self.followers.pop())
+    }
+
+    /// Wakes a leader whose time has come on a manual clock.
+    pub fn call_leader(&mut self, now: Time) {
+        if self.leader_wakes <= now {
+            self.called += self.leader.wake_all();
+        }
+    }
+
+    pub fn call_all(&mut self) {
+        self.called += self.leader.wake_all() + self.followers.wake_all();
+    }
+}
