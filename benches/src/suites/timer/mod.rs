@@ -10,7 +10,7 @@ use crate::harness::heap::{BYTES_EACH, BYTES_LEFT, GIVEN_BACK};
 use crate::harness::jdk::{self, JDK};
 use crate::harness::{Metric, Pace, Suite, Target, Workload};
 use jobs::{Delays, Fire, Job, Lateness, MEDIAN_LATENESS, P99_LATENESS, Pending, Replace};
-use schedulers::{Scheduler, Tokio};
+use schedulers::{Poolworks, Scheduler, Tokio};
 
 pub fn suite(threads: usize) -> Suite {
     let mut workloads = vec![lateness(threads)];
@@ -96,7 +96,7 @@ fn pending(threads: usize, timers: u64) -> Workload {
 
 /// A workload with the contestants that take part in all of them.
 fn race(name: String, threads: usize, job: impl Job) -> Workload {
-    let workload = Workload::new(name);
+    let workload = enter::<Poolworks>(Workload::new(name), threads, job);
     enter::<ScheduledThreadPool>(workload, threads, job)
 }
 

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
+use poolworks::{ScheduledThreadPoolExecutor, TimerHandle};
 use scheduled_thread_pool::{JobHandle, OnPoolDropBehavior, ScheduledThreadPool};
+
+use crate::harness::POOLWORKS;
 
 /// A pool with timers. Dropping it discards those that are pending.
 pub trait Scheduler: Sync + Sized + 'static {
@@ -14,6 +17,25 @@ pub trait Scheduler: Sync + Sized + 'static {
     fn after(&self, delay: Duration, task: impl FnOnce() + Send + 'static) -> Self::Timer;
 
     fn cancel(timer: Self::Timer);
+}
+
+pub type Poolworks = ScheduledThreadPoolExecutor;
+
+impl Scheduler for Poolworks {
+    const NAME: &'static str = POOLWORKS;
+    type Timer = TimerHandle<()>;
+
+    fn start(threads: usize) -> Self {
+        poolworks::Executors::new_scheduled_thread_pool(threads)
+    }
+
+    fn after(&self, delay: Duration, task: impl FnOnce() + Send + 'static) -> Self::Timer {
+        self.schedule(delay, task).expect("the pool is running")
+    }
+
+    fn cancel(timer: Self::Timer) {
+        assert!(timer.cancel(), "a pending timer can be cancelled");
+    }
 }
 
 impl Scheduler for ScheduledThreadPool {
