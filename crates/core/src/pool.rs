@@ -70,6 +70,16 @@ pub trait Pool: Send + Sync + 'static {
         false
     }
 
+    /// Whether the pool belongs to the whole process, and so ignores shutdown.
+    fn is_permanent(&self) -> bool {
+        false
+    }
+
+    /// Whether the calling thread takes part in the pool in a way that only this kind knows of.
+    fn hosts_current_thread(&self) -> bool {
+        false
+    }
+
     /// The owner is being dropped: cancel what would keep it waiting (guarantee 8).
     fn on_owner_drop(&self) {}
 }
@@ -277,7 +287,7 @@ impl PoolCore {
 
     /// Whether the calling code holds the pool up, so that it must not wait for it.
     pub fn is_own_thread(&self) -> bool {
-        self.threads.has_current() || Context::is_inside(self)
+        self.threads.has_current() || Context::is_inside(self) || self.pool().hosts_current_thread()
     }
 
     /// Passes a panic that no joiner will see to the panic handler.

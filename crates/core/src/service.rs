@@ -86,6 +86,9 @@ pub trait ExecutorService: Executor {
     /// Refuses new tasks from now on. Accepted ones still run; this does not wait for them.
     fn shutdown(&self) {
         let pool = &*self.erased().0;
+        if pool.is_permanent() {
+            return;
+        }
         pool.core().lifecycle.advance(RunState::Shutdown);
         pool.on_shutdown();
         pool.core().room.notify_all();
@@ -96,6 +99,9 @@ pub trait ExecutorService: Executor {
     /// and returns those that never started, in the order that they would have run.
     fn shutdown_now(&self) -> Vec<Task> {
         let pool = &*self.erased().0;
+        if pool.is_permanent() {
+            return Vec::new();
+        }
         let core = pool.core();
         core.lifecycle.advance(RunState::Stop);
         let unstarted = pool.drain();
@@ -111,8 +117,13 @@ pub trait ExecutorService: Executor {
     /// Waits until the pool has terminated, and says whether it did in time. It starts no shutdown.
     ///
     /// After `true`, every thread that the pool ever started has exited, and all that its tasks did
-    /// is visible. On the pool's own thread it returns `false` at once.
+    /// is visible. On the pool's own thread it returns `false` at once. The global fork-join pool
+    /// never terminates: there it waits until the pool is idle, and returns `false`.
     fn await_termination(&self, timeout: Duration) -> bool {
+        if self.erased().0.is_permanent() {
+            self.wait_idle(timeout);
+            return false;
+        }
         let core = self.erased().0.core();
         let threads = &core.threads;
         let has_ended = || core.state() == RunState::Terminated && threads.have_all_left();

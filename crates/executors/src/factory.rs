@@ -1,5 +1,7 @@
 //! Ready-made pools.
 
+use poolworks_fork_join::ForkJoinPool;
+
 use crate::{Queue, ScheduledThreadPoolExecutor, ThreadPoolBuilder, ThreadPoolExecutor};
 
 /// Ready-made pools, named as in Java. Use a pool's builder for any other shape.
@@ -53,6 +55,16 @@ impl Executors {
     pub fn new_single_thread_scheduled_executor() -> ScheduledThreadPoolExecutor {
         let builder = ScheduledThreadPoolExecutor::builder().strict_order(true);
         builder.build().expect(VALID)
+    }
+
+    /// A [`ForkJoinPool`] in which `parallelism` threads work at once.
+    ///
+    /// # Panics
+    ///
+    /// Unless `parallelism` is from 1 to 32,767.
+    #[track_caller]
+    pub fn new_work_stealing_pool(parallelism: usize) -> ForkJoinPool {
+        ForkJoinPool::new(parallelism)
     }
 }
 

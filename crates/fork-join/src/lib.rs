@@ -1,1 +1,33 @@
-//! The work-stealing fork-join pool of poolworks.
+//! The work-stealing fork-join pool of poolworks. Depend on `poolworks`, not on this crate.
+//!
+//! Each thread that takes part in a pool has a *seat* in it, and a *lane* through which it shares
+//! work. Forked work starts private to its thread and costs a few plain stores. It moves to the
+//! lane's shelf only when a thief asks for it, or takes it by force. Every piece of shared work
+//! hangs in a tree of *nodes*, which tells a waiting thread what it may run.
+
+mod barrier;
+mod frame;
+mod join;
+mod lane;
+#[cfg(all(test, poolworks_loom))]
+mod models;
+mod node;
+mod pool;
+mod scope;
+mod seat;
+mod thief;
+mod unbound;
+mod wait;
+
+pub use join::{RecursiveTask, join};
+pub use pool::{ForkJoinBuilder, ForkJoinHandle, ForkJoinPool, current_parallelism};
+pub use scope::{Forked, Scope, invoke_all, scope};
+
+/// Runs code that blocks, and lets a spare thread work in this one's place meanwhile.
+///
+/// When the pool has `max_spares` spares already, or outside a fork-join pool, it simply runs
+/// `body`. Joining a [`TaskHandle`](poolworks_core::TaskHandle) and the library's other waits do
+/// this by themselves.
+pub fn block_in_place<R>(body: impl FnOnce() -> R) -> R {
+    poolworks_core::context::blocking(body)
+}

@@ -5,6 +5,9 @@
 pub use poolworks_core::{Cancelled, is_cancelled, sleep};
 
 #[doc(inline)]
+pub use poolworks_fork_join::{block_in_place, current_parallelism, invoke_all, join, scope};
+
+#[doc(inline)]
 pub use prelude::*;
 
 /// The traits and every type, for `use poolworks::prelude::*`.
@@ -22,5 +25,9 @@ pub mod prelude {
         Rejection, RejectionHandler, Repeat, ScheduledThreadPoolBuilder,
         ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle, ThreadPoolBuilder,
         ThreadPoolExecutor, ThreadPoolHandle, TimerHandle,
+    };
+    #[doc(no_inline)]
+    pub use poolworks_fork_join::{
+        ForkJoinBuilder, ForkJoinHandle, ForkJoinPool, Forked, RecursiveTask, Scope,
     };
 }

@@ -208,6 +208,13 @@ impl Task {
         }
     }
 
+    /// Whether a handle may withdraw the task from a queue.
+    #[doc(hidden)]
+    #[inline]
+    pub fn has_handle(&self) -> bool {
+        self.status().is_some_and(|status| !status.is_detached())
+    }
+
     /// Marks the task as counted in a queue. If its handle claims it from now on, the pool hears of
     /// it through [`Pool::withdraw`](crate::pool::Pool::withdraw).
     #[doc(hidden)]

@@ -109,6 +109,10 @@ impl Status {
         self.has(CANCELLED)
     }
 
+    pub fn is_detached(&self) -> bool {
+        self.has(DETACHED)
+    }
+
     pub fn is_done(&self) -> bool {
         self.has(DONE)
     }

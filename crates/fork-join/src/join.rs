@@ -1,0 +1,145 @@
+//! `join`, and the offer of one task that lies under it.
+#![allow(unsafe_code)]
+
+use std::mem;
+
+use crate::frame::{Frame, FrameRef};
+use crate::lane;
+use crate::seat::{self, Seat};
+use crate::wait::Waiting;
+
+/// A computation that a fork-join pool can invoke or fork. Every closure is one.
+pub trait RecursiveTask {
+    /// What it computes.
+    type Output;
+
+    /// Does the work, usually by splitting it and calling [`join`] on the parts.
+    fn compute(self) -> Self::Output;
+}
+
+impl<F: FnOnce() -> R, R> RecursiveTask for F {
+    type Output = R;
+
+    #[inline(always)]
+    fn compute(self) -> R {
+        self()
+    }
+}
+
+/// Runs two closures, in parallel if another thread is free, and returns both results.
+///
+/// `a` runs on the calling thread. `b` follows it there unless it has been stolen, and it can be
+/// stolen even while `a` computes or blocks. A join that is not stolen allocates nothing and takes
+/// a few nanoseconds, so recursion needs no cut-off. While the caller waits for a stolen `b` it runs
+/// only parts of `b`: a lock may be held across the call if `a` and `b` do not need it.
+///
+/// It uses the innermost [`ForkJoinPool`](crate::ForkJoinPool) whose work is running, or else the
+/// global one.
+///
+/// # Panics
+///
+/// If either closure does, once both have stopped. If `a` panics, `b` is dropped unless it has
+/// started, and a panic in it goes to the pool's panic handler.
+#[inline(always)]
+pub fn join<A, B, RA, RB>(a: A, b: B) -> (RA, RB)
+where
+    A: FnOnce() -> RA + Send,
+    B: FnOnce() -> RB + Send,
+    RA: Send,
+    RB: Send,
+{
+    match offer(b, a) {
+        (left, Offered::Unstolen(b)) => (left, b()),
+        (left, Offered::Stolen(right)) => (left, right),
+    }
+}
+
+pub(crate) enum Offered<T: RecursiveTask> {
+    Stolen(T::Output),
+    Unstolen(T),
+}
+
+/// Runs `here` while other threads can steal `task`. Panics go as in [`join`].
+#[inline(always)]
+pub(crate) fn offer<T, R>(task: T, here: impl FnOnce() -> R) -> (R, Offered<T>)
+where
+    T: RecursiveTask + Send,
+    T::Output: Send,
+{
+    let frame = Frame::new(task, lane::newest_frame());
+    // SAFETY: the frame stays in place, and is popped below or by the guard (F1).
+    let pushed = unsafe { frame.as_ref() };
+    if lane::push_frame(pushed) {
+        after_push(pushed);
+    }
+    let guard = PopOnUnwind(&frame);
+    let value = here();
+    mem::forget(guard);
+
+    if lane::pop_frame(pushed) && after_pop(pushed, Waiting::Helping) {
+        // SAFETY: `after_pop` has waited for the thief.
+        let result = unsafe { frame.take_result() };
+        return (
+            value,
+            Offered::Stolen(result.unwrap_or_else(|panic| panic.resume())),
+        );
+    }
+    // SAFETY: the frame was popped unstolen (F2).
+    (value, Offered::Unstolen(unsafe { frame.take_task() }))
+}
+
+#[cold]
+#[inline(never)]
+fn after_push(frame: FrameRef) {
+    match Seat::current() {
+        Some(seat) if !seat.lane.confirms_trip(frame.addr()) => {}
+        Some(seat) => seat.answer(),
+        None => seat::enter_for_frame(frame),
+    }
+}
+
+/// Returns whether the frame was stolen, and in that case only after its thief has finished.
+#[cold]
+#[inline(never)]
+fn after_pop(frame: FrameRef, waiting: Waiting) -> bool {
+    let seat = Seat::current().expect("pushing a frame takes a seat");
+    seat.lane.confirms_trip(frame.addr()) && take_back_or_wait(seat, frame, waiting)
+}
+
+#[inline(never)]
+fn take_back_or_wait(seat: Seat, frame: FrameRef, waiting: Waiting) -> bool {
+    let stolen = seat.announcing(seat.lane.settle(frame));
+    if stolen {
+        // SAFETY: this is the frame's one pop, and it was stolen.
+        unsafe { frame.await_thief(|node| seat.wait_for(node, waiting)) };
+    }
+    seat::leave_after_frame(frame);
+    stolen
+}
+
+struct PopOnUnwind<'a, T: RecursiveTask>(&'a Frame<T>);
+
+impl<T: RecursiveTask> Drop for PopOnUnwind<'_, T> {
+    #[cold]
+    #[inline(never)]
+    fn drop(&mut self) {
+        // SAFETY: this is the pop that F1 asks for.
+        let pushed = unsafe { self.0.as_ref() };
+        // Other work must not run on a thread that is unwinding, so this does not help.
+        let stolen = lane::pop_frame(pushed) && after_pop(pushed, Waiting::Blocked);
+        crate::pool::with_current(|pool| {
+            // SAFETY: as at the end of `offer`.
+            pool.core.contain(|| unsafe {
+                if stolen {
+                    drop(
+                        self.0
+                            .take_result()
+                            .map_err(|panic| pool.core.report(panic)),
+                    );
+                } else {
+                    drop(self.0.take_task());
+                }
+            })
+        });
+    }
+}

@@ -1,0 +1,541 @@
+//! How one thread's forked work reaches other threads.
+//!
+//! Work is *private* at first: join frames in a list through the owner's stack, and a scope's jobs
+//! in a vector. *Promotion* moves all of it to the lane's shelf, which a mutex guards and from which
+//! thieves take.
+//!
+//! ```text
+//! Open --thief asks--> Asked --owner finds nothing, or thief forces--> Armed
+//!   ^--- owner promotes and announces ---'-------------------------------'
+//! ```
+//!
+//! - L1. After each push or pop the owner compares the frame's address with `trip`, and takes the
+//!   lock if it is not below. `trip` is `ASKED` (zero) or the address of the newest promoted frame,
+//!   so a promoted frame is always popped under the lock. On a stack that grows down, newer frames
+//!   pass the test; on any other they would only be slow.
+//! - L2. A thief sets `trip` to `ASKED` under the lock. Only the owner sets anything else, also under
+//!   the lock, where it learns of all that thieves have done.
+//! - L3. The owner stores `head` or `busy`, fences, and loads `trip`. A thief that forces stores
+//!   `trip`, issues the heavy barrier, and loads `head` and `busy`. So the thief sees the owner's
+//!   store, or the owner sees `ASKED` and stops at the lock. Holding the lock, the thief may thus
+//!   walk the frames from `head`, which the owner cannot leave, and if `busy` is clear take the jobs.
+//! - L4. `Armed` means that nothing private is hidden: the owner's next push will be promoted. A lane
+//!   becomes `Open` only with an announcement to the pool. So a thread may sleep once it has
+//!   registered for announcements and then seen no offer and no lane that is not `Armed`.
+//! - L5. In fenced mode the thread-local `trip` stays `ASKED`, which keeps the inlined code the same.
+//!   The slow path then issues a real fence and tests the lane's own copy.
+//!
+//! Loom runs the fenced mode, since it cannot model `membarrier`.
+#![allow(unsafe_code)]
+
+mod registry;
+mod shelf;
+
+use std::marker::PhantomData;
+use std::ptr;
+use std::sync::atomic::compiler_fence;
+
+use poolworks_core::const_thread_local;
+use poolworks_core::queue::TaskQueue;
+use poolworks_core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use poolworks_core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
+use poolworks_core::sync::{CachePadded, Mutex};
+use poolworks_core::worker::Counter;
+
+pub(crate) use registry::Lanes;
+pub(crate) use shelf::Loot;
+
+use crate::barrier::Barrier;
+use crate::frame::{FrameRef, Header};
+use crate::node::{Activity, Lineage, Node};
+use crate::scope::{Job, JobStack, ScopeCore};
+use crate::thief::Moment;
+use crate::unbound::Unbound;
+use shelf::Shelf;
+
+const ASKED: usize = 0;
+
+/// The two words that a join touches. They are thread-local, so that it follows no pointer.
+struct Tip {
+    /// The newest frame. Its stores are `Release`: they publish the frames to a thief that forces.
+    head: AtomicPtr<Header>,
+    /// `ASKED` on a thread without a lane, whose first join thereby gets one. Loads are `Relaxed`:
+    /// the value only decides whether to take the lock.
+    trip: AtomicUsize,
+}
+
+const_thread_local! {
+    static TIP: Tip = Tip { head: AtomicPtr::new(ptr::null_mut()), trip: AtomicUsize::new(ASKED) };
+}
+
+#[inline(always)]
+pub(crate) fn newest_frame() -> *mut Header {
+    TIP.with(|tip| tip.head.load(Relaxed))
+}
+
+#[inline(always)]
+fn set_head(head: *mut Header, frame: FrameRef) -> bool {
+    TIP.with(|tip| {
+        tip.head.store(head, Release);
+        compiler_fence(SeqCst); // L3
+        frame.addr() >= tip.trip.load(Relaxed)
+    })
+}
+
+/// Returns whether the owner must take the slow path (L1).
+#[inline(always)]
+pub(crate) fn push_frame(frame: FrameRef) -> bool {
+    set_head(frame.as_ptr(), frame)
+}
+
+/// Returns whether the owner must take the slow path (L1).
+#[inline(always)]
+pub(crate) fn pop_frame(frame: FrameRef) -> bool {
+    set_head(
+        frame.older().map_or(ptr::null_mut(), FrameRef::as_ptr),
+        frame,
+    )
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Demand {
+    Open,
+    Asked(Moment),
+    Armed,
+}
+
+/// Work that the pool must be told of, by the nodes that it may lie under.
+#[must_use = "threads may sleep for ever unless the pool is told"]
+pub(crate) struct News(pub Option<Lineage>);
+
+/// The number of a request, which shows after a barrier that the owner has not cleared it since.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Request(u64);
+
+pub(crate) struct Lane {
+    index: usize,
+    barrier: Barrier,
+    private: CachePadded<Private>,
+    locked: CachePadded<Mutex<Locked>>,
+    signs: CachePadded<Signs>,
+    /// Tasks that this lane's worker has submitted.
+    pub tasks: TaskQueue<()>,
+}
+
+struct Private {
+    jobs: Racy<JobStack>,
+    /// The owner is using `jobs` without the lock.
+    busy: AtomicBool,
+    /// Whether `jobs` was empty when last used. Only a hint.
+    has_jobs: std::sync::atomic::AtomicBool,
+    fenced_trip: AtomicUsize,
+    steals: Counter,
+}
+
+// SAFETY: jobs are `Send`, and L3 gives one thread at a time access to them.
+unsafe impl Sync for Private {}
+
+struct Locked {
+    /// `None` while no thread has the lane.
+    tip: Option<Unbound<Tip>>,
+    /// The newest frame that is not private.
+    boundary: Option<FrameRef>,
+    /// What the private frames belong to.
+    activity: Activity,
+    demand: Demand,
+    request: Request,
+    shelf: Shelf,
+}
+
+/// What thieves poll: copies of locked state. Stale values are harmless, except before sleep, where
+/// the fences of the announcement order them.
+struct Signs {
+    demand: AtomicU64,
+    /// When the shelf's offers may be stolen, or `Moment::NEVER` if it has none.
+    ripe_at: AtomicU64,
+    lineage: AtomicU64,
+}
+
+const OPEN: u64 = u64::MAX - 1;
+const ARMED: u64 = u64::MAX;
+
+impl Lane {
+    pub fn new(index: usize, barrier: Barrier, tasks: TaskQueue<()>) -> Self {
+        let private = Private {
+            jobs: Racy::new(JobStack::default()),
+            busy: AtomicBool::new(false),
+            has_jobs: false.into(),
+            fenced_trip: AtomicUsize::new(ASKED),
+            steals: Counter::default(),
+        };
+        let locked = Locked {
+            tip: None,
+            boundary: None,
+            activity: Activity::default(),
+            demand: Demand::Armed,
+            request: Request(0),
+            shelf: Shelf::default(),
+        };
+        let signs = Signs {
+            demand: AtomicU64::new(ARMED),
+            ripe_at: AtomicU64::new(Moment::NEVER.0),
+            lineage: AtomicU64::new(0),
+        };
+        let locked = Mutex::new(locked).into();
+        Self {
+            index,
+            barrier,
+            private: private.into(),
+            locked,
+            signs: signs.into(),
+            tasks,
+        }
+    }
+
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    /// The steals made by the threads that have had this lane.
+    pub fn steals(&self) -> &Counter {
+        &self.private.steals
+    }
+
+    pub fn demand(&self) -> Demand {
+        match self.signs.demand.load(Relaxed) {
+            OPEN => Demand::Open,
+            ARMED => Demand::Armed,
+            moment => Demand::Asked(Moment(moment)),
+        }
+    }
+
+    pub fn ripe_at(&self) -> Moment {
+        Moment(self.signs.ripe_at.load(Relaxed))
+    }
+
+    pub fn has_offers(&self) -> bool {
+        self.ripe_at() != Moment::NEVER
+    }
+
+    /// Whether any of this lane's work may lie under `node`.
+    pub fn may_serve(&self, node: &Node) -> bool {
+        self.signs.lineage.load(Relaxed) & node.mark() != 0
+    }
+
+    /// Runs `change` under the lock, and brings the signs up to date.
+    fn change<R>(&self, change: impl FnOnce(&mut Locked) -> R) -> R {
+        let mut locked = self.locked.lock();
+        let result = change(&mut locked);
+        let demand = match locked.demand {
+            Demand::Open => OPEN,
+            Demand::Asked(moment) => moment.0,
+            Demand::Armed => ARMED,
+        };
+        let lineage = locked.activity.lineage() | locked.shelf.lineage();
+        let signs = &self.signs;
+        let ripe_at = locked.shelf.ripe_at().0;
+        for (sign, value) in [(&signs.lineage, lineage), (&signs.ripe_at, ripe_at)] {
+            if sign.load(Relaxed) != value {
+                sign.store(value, Relaxed);
+            }
+        }
+        // Release: whoever sees `Armed` in `is_armed` also sees the offers made before it.
+        signs.demand.store(demand, Release);
+        result
+    }
+
+    /// Before sleep, test this first and look for offers afterwards (L4).
+    pub fn is_armed(&self) -> bool {
+        self.signs.demand.load(Acquire) == ARMED
+    }
+
+    fn set_demand(&self, locked: &mut Locked, demand: Demand) {
+        locked.demand = demand;
+        let trip = match demand {
+            Demand::Open => locked.boundary.map_or(usize::MAX, FrameRef::addr),
+            _ => ASKED,
+        };
+        match (self.barrier, &locked.tip) {
+            (Barrier::Asymmetric, Some(tip)) => tip.trip.store(trip, Relaxed),
+            _ => self.private.fenced_trip.store(trip, Relaxed),
+        }
+    }
+
+    /// The newest private frame.
+    fn newest_private(locked: &Locked) -> Option<*mut Header> {
+        let head = locked.tip?.head.load(Acquire);
+        let is_head =
+            |frame: Option<FrameRef>| frame.map_or(ptr::null_mut(), FrameRef::as_ptr) == head;
+        // An owner that has popped the boundary frame and waits for the lock is one frame below it.
+        let below = locked
+            .boundary
+            .is_some_and(|boundary| is_head(boundary.older()));
+        (!is_head(locked.boundary) && !below).then_some(head)
+    }
+
+    /// Moves all private work to the shelf, and says whether there was any.
+    ///
+    /// # Safety
+    ///
+    /// The caller is the owner, or a thief that has met L3.
+    unsafe fn promote(&self, locked: &mut Locked) -> bool {
+        let before = locked.shelf.additions();
+        if let Some(head) = Self::newest_private(locked) {
+            // SAFETY: the owner cannot leave this frame while the caller has the lock.
+            let newest = unsafe { FrameRef::from_ptr(head) };
+            let boundary = std::mem::replace(&mut locked.boundary, newest);
+            let frames = std::iter::successors(newest, |frame| frame.older());
+            locked
+                .shelf
+                .add_frames(frames.take_while(|&f| Some(f) != boundary), locked.activity);
+        }
+        // SAFETY: the owner is not using the jobs, and no other thief has the lock.
+        unsafe { self.with_jobs(|jobs| locked.shelf.add_jobs(jobs.drain())) };
+        locked.shelf.additions() != before
+    }
+
+    /// # Safety
+    ///
+    /// No other thread may be using the jobs.
+    #[inline(always)]
+    unsafe fn with_jobs<R>(&self, edit: impl FnOnce(&mut JobStack) -> R) -> R {
+        self.private.jobs.with_mut(|jobs| {
+            // SAFETY: promised by the caller.
+            let jobs = unsafe { &mut *jobs };
+            let result = edit(jobs);
+            self.private.has_jobs.store(!jobs.is_empty(), Relaxed);
+            result
+        })
+    }
+
+    /// Takes the oldest offer under `node`, or the oldest of all.
+    pub fn steal(&self, under: Option<&Node>, serial: u64) -> Option<Loot> {
+        self.change(|locked| locked.shelf.take_oldest(under, self, serial))
+    }
+
+    /// Shelves a job for a thread that is not running its scope's work.
+    pub fn deposit(&self, job: Job) -> News {
+        self.change(|locked| {
+            locked.shelf.add_jobs(std::iter::once(job));
+            News(Some(locked.shelf.lineage()))
+        })
+    }
+
+    /// Asks the owner to promote at its next push or pop. `None` if there is no need.
+    pub fn ask(&self, now: Moment) -> Option<Request> {
+        self.change(|locked| {
+            match locked.demand {
+                Demand::Armed => return None,
+                Demand::Open => locked.request.0 += 1,
+                Demand::Asked(_) => {}
+            }
+            self.set_demand(locked, Demand::Asked(now));
+            Some(locked.request)
+        })
+    }
+
+    /// Whether forcing seems worth a barrier.
+    pub fn seems_to_hide_work(&self) -> bool {
+        self.private.has_jobs.load(Relaxed) || Self::newest_private(&self.locked.lock()).is_some()
+    }
+
+    /// Promotes in the owner's stead, unless it has answered or is in the middle of a push or pop.
+    ///
+    /// # Safety
+    ///
+    /// A heavy barrier must have succeeded since `ask` returned `request`.
+    pub unsafe fn force(&self, request: Request) -> News {
+        self.change(|locked| {
+            let unanswered = matches!(locked.demand, Demand::Asked(_)) && locked.request == request;
+            // Acquire: pairs with the Release store that ends `try_edit_jobs`.
+            if !unanswered || self.private.busy.load(Acquire) {
+                return News(None);
+            }
+            locked.demand = Demand::Armed;
+            // SAFETY: `trip` has been `ASKED` since before the barrier, and `busy` is clear (L3).
+            let promoted = unsafe { self.promote(locked) };
+            locked.shelf.ripen(Moment::ALREADY);
+            News(promoted.then(|| locked.shelf.lineage()))
+        })
+    }
+
+    /// Makes the calling thread the owner. Its frames up to `base` belong to no lane or another.
+    ///
+    /// # Safety
+    ///
+    /// Neither the lane nor the thread has an attachment. The lane outlives this one, which the
+    /// thread ends with `detach` before it pops `base` or exits.
+    pub unsafe fn attach(&self, base: *mut Header, activity: Activity) -> OwnLane {
+        self.change(|locked| {
+            // SAFETY: `detach` clears both while they are alive, and thieves use them under the lock.
+            unsafe {
+                locked.tip = Some(TIP.with(|tip| Unbound::new(tip)));
+                locked.boundary = FrameRef::from_ptr(base);
+            }
+            locked.activity = activity;
+            self.set_demand(locked, Demand::Armed);
+        });
+        // SAFETY: promised by the caller.
+        let lane = unsafe { Unbound::new(self) };
+        OwnLane {
+            lane,
+            not_send: PhantomData,
+        }
+    }
+}
+
+/// The owner's side of a lane. It is used only between `attach` and `detach`.
+#[derive(Clone, Copy)]
+pub(crate) struct OwnLane {
+    pub lane: Unbound<Lane>,
+    not_send: PhantomData<*const ()>,
+}
+
+impl std::ops::Deref for OwnLane {
+    type Target = Lane;
+
+    #[inline]
+    fn deref(&self) -> &Lane {
+        &self.lane
+    }
+}
+
+impl OwnLane {
+    /// Whether a trip of the thread-local word is real (L5).
+    #[inline]
+    pub fn confirms_trip(&self, address: usize) -> bool {
+        self.barrier == Barrier::Asymmetric || {
+            fence(SeqCst); // L3
+            address >= self.private.fenced_trip.load(Relaxed)
+        }
+    }
+
+    /// Runs `change` under the lock, and then answers a request if there is one.
+    fn answering<R>(&self, change: impl FnOnce(&mut Locked) -> R) -> (R, News) {
+        self.change(|locked| {
+            let result = change(locked);
+            if locked.demand == Demand::Open {
+                self.set_demand(locked, Demand::Open);
+                return (result, News(None));
+            }
+            // SAFETY: this is the owner.
+            unsafe { self.promote(locked) };
+            let has_offers = !locked.shelf.is_empty();
+            self.set_demand(
+                locked,
+                if has_offers {
+                    Demand::Open
+                } else {
+                    Demand::Armed
+                },
+            );
+            (
+                result,
+                News(has_offers.then(|| locked.activity.lineage() | locked.shelf.lineage())),
+            )
+        })
+    }
+
+    pub fn answer(&self) -> ((), News) {
+        self.answering(|_| ())
+    }
+
+    /// Completes a pop that tripped, and says whether the frame was stolen.
+    pub fn settle(&self, frame: FrameRef) -> (bool, News) {
+        self.answering(|locked| {
+            locked.boundary == Some(frame) && {
+                locked.boundary = frame.older();
+                !locked.shelf.take_back_frame(frame)
+            }
+        })
+    }
+
+    /// Promotes everything, and then runs `change`.
+    fn flushing(&self, change: impl FnOnce(&mut Locked)) -> ((), News) {
+        self.change(|locked| {
+            // SAFETY: this is the owner.
+            let news = News(unsafe { self.promote(locked) }.then(|| locked.shelf.lineage()));
+            change(locked);
+            self.set_demand(locked, locked.demand);
+            ((), news)
+        })
+    }
+
+    /// Promotes everything and arms the lane, for an owner that is about to wait.
+    pub fn arm(&self) -> ((), News) {
+        self.flushing(|locked| locked.demand = Demand::Armed)
+    }
+
+    /// Promotes everything, since the frames pushed from now on belong to `activity`.
+    pub fn switch(&self, activity: Activity) -> ((), News) {
+        self.flushing(|locked| locked.activity = activity)
+    }
+
+    /// Promotes everything and ends the attachment. Offers stay on the shelf.
+    pub fn detach(self) -> ((), News) {
+        let outcome = self.flushing(|locked| {
+            (locked.tip, locked.boundary) = (None, None);
+            (locked.activity, locked.demand) = (Activity::default(), Demand::Armed);
+        });
+        TIP.with(|tip| tip.trip.store(ASKED, Relaxed));
+        outcome
+    }
+
+    /// Lets thieves have the offers at once, for an owner that will not take them back.
+    pub fn expedite(&self) {
+        self.change(|locked| locked.shelf.ripen(Moment::URGENT));
+    }
+
+    /// Edits the private jobs without the lock, or gives `edit` back if a thief has asked (L3).
+    /// `edit` must not run user code.
+    #[inline(always)]
+    pub fn try_edit_jobs<R, F: FnOnce(&mut JobStack) -> R>(&self, edit: F) -> Result<R, F> {
+        let busy = &self.private.busy;
+        // Release: a thief that reads any value of `busy` sees the edits made before it.
+        busy.store(true, Release);
+        compiler_fence(SeqCst); // L3
+        let asked = TIP.with(|tip| tip.trip.load(Relaxed)) == ASKED && self.confirms_trip(ASKED);
+        let result = if asked {
+            Err(edit)
+        } else {
+            // SAFETY: by L3 a thief that has not been seen here sees `busy`, and keeps out.
+            Ok(unsafe { self.with_jobs(edit) })
+        };
+        busy.store(false, Release);
+        result
+    }
+
+    /// Edits the private jobs under the lock.
+    pub fn edit_jobs<R>(&self, edit: impl FnOnce(&mut JobStack) -> R) -> (R, News) {
+        // SAFETY: this is the owner, and the lock keeps thieves out.
+        self.answering(|_| unsafe { self.with_jobs(edit) })
+    }
+
+    /// Makes the newest shelved jobs of `scope` private again, and returns one of them. The caller
+    /// is the scope's waiter, or is keeping it from finishing.
+    pub fn take_back_job(&self, scope: &ScopeCore) -> (Option<Job>, News) {
+        self.answering(|locked| {
+            // SAFETY: this is the owner, and the lock keeps thieves out.
+            unsafe { self.with_jobs(|jobs| locked.shelf.take_back_jobs(scope, jobs)) }
+        })
+    }
+}
+
+#[cfg(poolworks_loom)]
+use loom::cell::UnsafeCell as Racy;
+
+/// An `UnsafeCell` with the interface of loom's.
+#[cfg(not(poolworks_loom))]
+struct Racy<T>(std::cell::UnsafeCell<T>);
+
+#[cfg(not(poolworks_loom))]
+impl<T> Racy<T> {
+    fn new(value: T) -> Self {
+        Self(value.into())
+    }
+
+    #[inline(always)]
+    fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+        access(self.0.get())
+    }
+}

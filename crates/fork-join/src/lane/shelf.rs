@@ -1,0 +1,183 @@
+//! The work that a lane offers to thieves, oldest first.
+
+use std::collections::VecDeque;
+
+use super::Lane;
+use crate::frame::{FrameRef, StolenFrame};
+use crate::node::{Activity, Lineage, Node};
+use crate::scope::{Job, JobStack, ScopeCore};
+use crate::thief::Moment;
+use crate::unbound::Unbound;
+
+/// What a thief got.
+#[must_use = "someone waits until it has run"]
+pub(crate) enum Loot {
+    Frame(StolenFrame),
+    /// Jobs of one scope. Together they count once in its `pending`.
+    Jobs(Unbound<ScopeCore>, Vec<Job>),
+}
+
+#[derive(Default)]
+pub(super) struct Shelf {
+    frames: VecDeque<(FrameRef, Activity)>,
+    /// Each job here counts once in its scope's `pending`. No group is empty.
+    groups: VecDeque<Group>,
+    /// Both are set while there are offers.
+    ripe_at: Option<Moment>,
+    lineage: Lineage,
+    additions: usize,
+}
+
+struct Group {
+    scope: Unbound<ScopeCore>,
+    jobs: VecDeque<Job>,
+}
+
+/// How much memory an empty shelf keeps.
+const KEPT_ENTRIES: usize = 256;
+
+impl Group {
+    /// One job from a small group, where each may be large, and more from a large one.
+    fn batch_size(&self) -> usize {
+        (self.jobs.len() / 8).clamp(1, 256)
+    }
+}
+
+impl Shelf {
+    pub fn is_empty(&self) -> bool {
+        self.ripe_at.is_none()
+    }
+
+    pub fn ripe_at(&self) -> Moment {
+        self.ripe_at.unwrap_or(Moment::NEVER)
+    }
+
+    pub fn ripen(&mut self, by: Moment) {
+        self.ripe_at = self.ripe_at.map(|moment| moment.min(by));
+    }
+
+    /// The nodes that an offer may lie under.
+    pub fn lineage(&self) -> Lineage {
+        self.lineage
+    }
+
+    /// Changes whenever something is added.
+    pub fn additions(&self) -> usize {
+        self.additions
+    }
+
+    fn note_addition(&mut self, lineage: Lineage) {
+        self.ripe_at.get_or_insert_with(Moment::of_ripening);
+        self.lineage |= lineage;
+        self.additions = self.additions.wrapping_add(1);
+    }
+
+    fn note_removal(&mut self) {
+        if self.frames.is_empty() && self.groups.is_empty() {
+            (self.ripe_at, self.lineage) = (None, 0);
+            self.frames.shrink_to(KEPT_ENTRIES);
+            self.groups.shrink_to(KEPT_ENTRIES);
+        }
+    }
+
+    pub fn add_frames(&mut self, newest_first: impl Iterator<Item = FrameRef>, activity: Activity) {
+        let start = self.frames.len();
+        self.frames
+            .extend(newest_first.map(|frame| (frame, activity)));
+        let end = self.frames.len();
+        (0..(end - start) / 2).for_each(|i| self.frames.swap(start + i, end - 1 - i));
+        self.note_addition(activity.lineage());
+    }
+
+    pub fn add_jobs(&mut self, oldest_first: impl Iterator<Item = Job>) {
+        let mut jobs = oldest_first.peekable();
+        while let Some(scope) = jobs.peek().map(Job::scope) {
+            let mut group = match self.groups.back() {
+                Some(last) if last.scope == scope => self.groups.pop_back(),
+                _ => None,
+            }
+            .unwrap_or_else(|| Group {
+                scope,
+                jobs: VecDeque::new(),
+            });
+            let before = group.jobs.len();
+            let run = std::iter::from_fn(|| jobs.next_if(|job| job.scope() == scope));
+            group.jobs.extend(run.map(Job::into_shared));
+            scope.node.add_pending(group.jobs.len() - before);
+            self.groups.push_back(group);
+            self.note_addition(scope.node.lineage());
+        }
+    }
+
+    /// Says whether `frame`, the newest promoted one, was still here.
+    pub fn take_back_frame(&mut self, frame: FrameRef) -> bool {
+        let found = self
+            .frames
+            .back()
+            .is_some_and(|&(newest, _)| newest == frame);
+        if found {
+            self.frames.pop_back();
+            self.note_removal();
+        }
+        found
+    }
+
+    pub fn take_back_jobs(&mut self, scope: &ScopeCore, private: &mut JobStack) -> Option<Job> {
+        let index = self
+            .groups
+            .iter()
+            .rposition(|group| group.scope.is(scope))?;
+        let group = &mut self.groups[index];
+        let count = group.batch_size();
+        // This cannot finish the scope for anyone but the caller, so nobody needs waking.
+        let _ = Node::remove_pending(ScopeCore::node_of(group.scope), count);
+        let newest = group.jobs.pop_back();
+        for job in group.jobs.drain(group.jobs.len() + 1 - count..) {
+            private.push(job);
+        }
+        self.drop_group_if_empty(index);
+        newest
+    }
+
+    fn drop_group_if_empty(&mut self, index: usize) {
+        if self.groups[index].jobs.is_empty() {
+            self.groups.remove(index);
+            self.note_removal();
+        }
+    }
+
+    pub fn take_oldest(&mut self, under: Option<&Node>, lane: &Lane, serial: u64) -> Option<Loot> {
+        let allowed = |node: Option<&Node>| {
+            under.is_none_or(|under| node.is_some_and(|node| under.covers(node)))
+        };
+        let frame = self
+            .frames
+            .iter()
+            .position(|(_, activity)| allowed(activity.node()));
+        let group = self
+            .groups
+            .iter()
+            .position(|group| allowed(Some(&group.scope.node)));
+        // A scope opened on this lane shares a stack with its frames, where higher means older.
+        // Any other scope's job is what those frames run in.
+        let is_older = |frame: usize, group: usize| {
+            let scope = self.groups[group].scope;
+            scope.home.is(lane) && self.frames[frame].0.addr() > scope.addr()
+        };
+        if let Some(index) = frame.filter(|&frame| group.is_none_or(|group| is_older(frame, group)))
+        {
+            let (frame, activity) = self.frames.remove(index)?;
+            self.note_removal();
+            return Some(Loot::Frame(frame.steal(Node::new(activity, serial, 1))));
+        }
+        let index = group?;
+        let group = &mut self.groups[index];
+        let (scope, count) = (group.scope, group.batch_size());
+        let jobs = group.jobs.drain(..count).collect();
+        if count > 1 {
+            let _ = Node::remove_pending(ScopeCore::node_of(scope), count - 1);
+        }
+        self.drop_group_if_empty(index);
+        Some(Loot::Jobs(scope, jobs))
+    }
+}

@@ -1,0 +1,148 @@
+//! Loom models of the whole pool. Data crosses threads in loom's cells, so a missing ordering is
+//! reported as a race, and a lost wake-up as a deadlock.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use loom::sync::{Mutex, Notify};
+use poolworks_core::sync::atomic::AtomicUsize;
+use poolworks_core::sync::atomic::Ordering::Relaxed;
+use poolworks_core::sync::{model, spawn};
+use poolworks_core::{Executor, ExecutorService};
+
+use crate::{ForkJoinPool, block_in_place, join, scope};
+
+/// Loom has room for few threads.
+fn pool(parallelism: usize, max_spares: usize) -> ForkJoinPool {
+    let builder = ForkJoinPool::builder().parallelism(parallelism);
+    builder.max_spares(max_spares).build().unwrap()
+}
+
+/// A `Relaxed` count: a reader that is not ordered after the writer can see a stale value.
+#[derive(Default)]
+struct Runs(AtomicUsize);
+
+impl Runs {
+    fn add(&self) {
+        self.0.fetch_add(1, Relaxed);
+    }
+
+    fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+}
+
+#[derive(Default)]
+struct Signal(Mutex<bool>, Notify);
+
+impl Signal {
+    fn raise(&self) {
+        *self.0.lock().unwrap() = true;
+        self.1.notify();
+    }
+
+    fn wait(&self) {
+        while !*self.0.lock().unwrap() {
+            self.1.wait();
+        }
+    }
+}
+
+#[test]
+fn a_frame_is_stolen_or_popped_but_not_both() {
+    model(2, || {
+        let (outer, inner) = (Runs::default(), Runs::default());
+        let pool = pool(2, 0);
+        pool.invoke(|| {
+            join(|| join(|| (), || inner.add()), || outer.add());
+            assert_eq!((outer.get(), inner.get()), (1, 1));
+        });
+    });
+}
+
+#[test]
+fn a_private_frame_is_stolen_from_an_owner_that_blocks() {
+    model(2, || {
+        let started = Signal::default();
+        pool(2, 0).invoke(|| {
+            // The first join opens the lane, so that the second one's frame can stay private.
+            join(|| (), || ());
+            join(|| started.wait(), || started.raise());
+        });
+    });
+}
+
+#[test]
+fn a_parked_waiter_is_woken_to_help_its_thief() {
+    model(2, || {
+        let (stolen, helped) = (Signal::default(), Signal::default());
+        pool(2, 0).invoke(|| {
+            let second = || {
+                stolen.raise();
+                join(|| helped.wait(), || helped.raise());
+            };
+            join(|| stolen.wait(), second);
+        });
+    });
+}
+
+#[test]
+fn a_job_is_stolen_or_popped_but_not_both() {
+    model(2, || {
+        let runs = Runs::default();
+        pool(2, 0).invoke(|| {
+            scope(|scope| {
+                scope.spawn(|_| runs.add());
+                scope.spawn(|_| runs.add());
+                assert_eq!(scope.fork(|| 7).join(), 7);
+            });
+            assert_eq!(runs.get(), 2);
+        });
+    });
+}
+
+#[test]
+fn a_task_wakes_a_worker_that_is_going_to_sleep() {
+    model(3, || {
+        let pool = pool(1, 0);
+        for round in 0..2 {
+            assert_eq!(pool.submit(move || round).unwrap().join().unwrap(), round);
+        }
+    });
+}
+
+#[test]
+fn a_place_that_is_given_up_reaches_the_work_that_waits() {
+    model(2, || {
+        let (pool, ran) = (pool(1, 0), Arc::new(Signal::default()));
+        pool.invoke(|| {
+            let theirs = ran.clone();
+            pool.execute(move || theirs.raise()).unwrap();
+            block_in_place(|| ran.wait());
+        });
+    });
+}
+
+#[test]
+fn a_task_racing_shutdown_runs_or_is_refused() {
+    model(2, || {
+        let (pool, runs) = (pool(1, 0), Arc::new(Runs::default()));
+        let (handle, theirs) = (pool.handle(), runs.clone());
+        let submitter = spawn(move || handle.execute(move || theirs.add()).is_ok());
+        pool.shutdown();
+        assert!(pool.await_termination(Duration::MAX));
+        let ran = runs.get();
+        assert_eq!(ran, usize::from(submitter.join().unwrap()));
+    });
+}
+
+#[test]
+fn an_invoke_racing_shutdown_runs_and_lets_the_pool_end() {
+    model(3, || {
+        let pool = pool(1, 0);
+        let handle = pool.handle();
+        let caller = spawn(move || handle.invoke(|| join(|| 1, || 2)));
+        drop(pool);
+        assert_eq!(caller.join().unwrap(), (1, 2));
+    });
+}

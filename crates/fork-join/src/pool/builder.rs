@@ -1,0 +1,137 @@
+//! Configuring a fork-join pool.
+
+use std::num::NonZero;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use poolworks_core::pool::PoolCore;
+use poolworks_core::settings::Settings;
+use poolworks_core::{ExecutorHandle, Owner, SettingError};
+
+use super::ForkJoinPool;
+use super::shared::{Config, Shared};
+use crate::barrier::Barrier;
+
+const MAX_PARALLELISM: usize = 32_767;
+/// That of a main thread on Linux, so that recursion does not overflow only when it is stolen.
+const DEFAULT_STACK_SIZE: usize = 8 << 20;
+
+static GLOBAL: OnceLock<ForkJoinPool> = OnceLock::new();
+
+/// Builds a [`ForkJoinPool`]. Its threads have 8 MiB of stack unless `stack_size` says otherwise.
+///
+/// A caller of `invoke` normally does the work itself, in an idle worker's place. A pool with its
+/// own stack size, nice level, affinity, spawner or thread hooks always uses its own threads.
+#[derive(Clone, Debug)]
+#[must_use = "nothing happens until `build` is called"]
+pub struct ForkJoinBuilder {
+    settings: Settings,
+    parallelism: Option<usize>,
+    max_spares: usize,
+    keep_alive: Duration,
+}
+
+impl Default for ForkJoinBuilder {
+    fn default() -> Self {
+        let keep_alive = Duration::from_secs(60);
+        Self {
+            settings: Settings::default(),
+            parallelism: None,
+            max_spares: 256,
+            keep_alive,
+        }
+    }
+}
+
+pub(super) fn check_parallelism(parallelism: usize) -> Result<usize, SettingError> {
+    let rule = || format!("must be from 1 to {MAX_PARALLELISM}, not {parallelism}");
+    let valid = (1..=MAX_PARALLELISM).contains(&parallelism);
+    valid
+        .then_some(parallelism)
+        .ok_or_else(|| SettingError::new("parallelism", rule()))
+}
+
+/// The global pool, with the default settings if it has not been built yet.
+pub(super) fn global() -> &'static ForkJoinPool {
+    let default = || ForkJoinBuilder::default().build_as(true);
+    GLOBAL.get_or_init(|| default().expect("the default settings are valid"))
+}
+
+impl ForkJoinBuilder {
+    /// How many threads work at once, from 1 to 32,767. The default is the number of usable CPUs.
+    pub fn parallelism(mut self, parallelism: usize) -> Self {
+        self.parallelism = Some(parallelism);
+        self
+    }
+
+    /// How many threads may stand in for blocked ones, up to 32,767. The default is 256.
+    pub fn max_spares(mut self, max_spares: usize) -> Self {
+        self.max_spares = max_spares;
+        self
+    }
+
+    /// How long an idle thread stays. The default is 60 seconds; a spare stays at most half a second.
+    pub fn keep_alive(mut self, keep_alive: Duration) -> Self {
+        self.keep_alive = keep_alive;
+        self
+    }
+
+    poolworks_core::common_settings!();
+
+    /// Builds the pool. Its threads start when there is work for them.
+    ///
+    /// # Errors
+    ///
+    /// If a setting is invalid.
+    pub fn build(self) -> Result<ForkJoinPool, SettingError> {
+        self.build_as(false)
+    }
+
+    /// Builds the [global pool](ForkJoinPool::global).
+    ///
+    /// # Errors
+    ///
+    /// If a setting is invalid, or the global pool has been built or used already.
+    pub fn build_global(self) -> Result<&'static ForkJoinPool, SettingError> {
+        let exists =
+            || SettingError::new("global", "the global pool has been built or used already");
+        if GLOBAL.get().is_some() {
+            return Err(exists());
+        }
+        GLOBAL.set(self.build_as(true)?).map_err(|_| exists())?;
+        Ok(global())
+    }
+
+    fn build_as(mut self, is_global: bool) -> Result<ForkJoinPool, SettingError> {
+        let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let parallelism = check_parallelism(self.parallelism.unwrap_or(cpus))?;
+        if self.max_spares > MAX_PARALLELISM {
+            let rule = format!("must be at most {MAX_PARALLELISM}, not {}", self.max_spares);
+            return Err(SettingError::new("max_spares", rule));
+        }
+        if self.keep_alive.is_zero() {
+            return Err(SettingError::new("keep_alive", "must be longer than zero"));
+        }
+        let config = Config {
+            max_spares: self.max_spares,
+            keep_alive: self.keep_alive,
+            has_special_threads: self.settings.customises_threads(),
+            is_global,
+            cpus,
+            barrier: Barrier::for_process(),
+        };
+        self.settings.stack_size.get_or_insert(DEFAULT_STACK_SIZE);
+        if is_global {
+            self.settings
+                .name
+                .get_or_insert_with(|| "fork-join-global".into());
+        }
+        let shared = PoolCore::build(self.settings, |core| Shared::new(core, parallelism, config))?;
+        let erased = ExecutorHandle::new(shared.clone());
+        Ok(ForkJoinPool {
+            _ownership: Owner::new(erased.clone()),
+            shared,
+            erased,
+        })
+    }
+}

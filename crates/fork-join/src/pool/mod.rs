@@ -1,0 +1,162 @@
+//! The fork-join pool as users see it.
+
+mod builder;
+mod occupancy;
+mod shared;
+mod worker;
+
+use std::fmt;
+use std::sync::Arc;
+
+use poolworks_core::{Executor, ExecutorHandle, Owner, SettingError};
+
+pub use builder::ForkJoinBuilder;
+pub(crate) use occupancy::Urgency;
+pub(crate) use shared::Shared;
+
+use crate::RecursiveTask;
+use crate::scope::{self, Admission, Scope};
+use crate::seat::{self, Seat};
+
+/// A work-stealing pool for recursive, CPU-bound work: Java's `ForkJoinPool`.
+///
+/// [`invoke`](Self::invoke) and [`scope`](Self::scope) run work that borrows, and inside them
+/// [`join`](crate::join), [`scope`](crate::scope) and the parallel loops use this pool. It is also an
+/// [`Executor`] with an unbounded queue, which starts tasks roughly in order and ignores priorities.
+///
+/// At most `parallelism` threads work at once, callers of `invoke` included. After `shutdown` it
+/// refuses tasks from outside and still accepts those of its own tasks. Unlike Java's, its
+/// `shutdown_now` returns the queued tasks, and reaching `max_spares` blocks and never fails.
+pub struct ForkJoinPool<O = Owner> {
+    _ownership: O,
+    shared: Arc<Shared>,
+    erased: ExecutorHandle,
+}
+
+/// A [`ForkJoinPool`] that can be cloned and owns nothing.
+pub type ForkJoinHandle = ForkJoinPool<poolworks_core::Shared>;
+
+impl ForkJoinPool {
+    /// A pool in which `parallelism` threads work at once.
+    ///
+    /// # Panics
+    ///
+    /// Unless `parallelism` is from 1 to 32,767.
+    #[track_caller]
+    pub fn new(parallelism: usize) -> Self {
+        match Self::builder().parallelism(parallelism).build() {
+            Ok(pool) => pool,
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    /// Starts configuring a pool.
+    pub fn builder() -> ForkJoinBuilder {
+        ForkJoinBuilder::default()
+    }
+
+    /// The pool that `join`, `scope` and the loops use outside any other. It has a place for each
+    /// CPU unless [`build_global`](ForkJoinBuilder::build_global) came first, and ignores shutdown.
+    pub fn global() -> &'static Self {
+        builder::global()
+    }
+}
+
+impl<O> ForkJoinPool<O> {
+    /// Runs a closure or [`RecursiveTask`] in this pool, waits for it and returns its value.
+    ///
+    /// If a place is free the caller does the work itself; otherwise it waits for a worker. After
+    /// shutdown the task runs sequentially on the caller.
+    ///
+    /// # Panics
+    ///
+    /// If the task does.
+    pub fn invoke<T>(&self, task: T) -> T::Output
+    where
+        T: RecursiveTask + Send,
+        T::Output: Send,
+    {
+        self.inside(true, |seat| {
+            if seat.has_place() {
+                return task.compute();
+            }
+            scope::open(seat, Admission::NeedsPlace, |scope| scope.fork(task).join())
+        })
+    }
+
+    /// Opens a [`scope`](crate::scope) whose tasks run in this pool.
+    ///
+    /// `body` runs on the caller and takes no place, so it may wait for its tasks at any pool size.
+    pub fn scope<'env, R>(
+        &self,
+        body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
+    ) -> R {
+        self.inside(false, |seat| scope::open(seat, Admission::NeedsPlace, body))
+    }
+
+    fn inside<R>(&self, wants_place: bool, body: impl FnOnce(Seat) -> R) -> R {
+        match Seat::current().filter(|seat| seat.pool.is(&self.shared)) {
+            Some(seat) => body(seat),
+            None => seat::enter(&self.shared, || self.shared.admit_caller(wants_place), body),
+        }
+    }
+
+    /// How many threads may work at once.
+    pub fn parallelism(&self) -> usize {
+        self.shared.parallelism()
+    }
+
+    /// Changes how many threads may work at once. A surplus leaves as its tasks end.
+    ///
+    /// # Errors
+    ///
+    /// Unless `parallelism` is from 1 to 32,767.
+    pub fn set_parallelism(&self, parallelism: usize) -> Result<(), SettingError> {
+        builder::check_parallelism(parallelism).map(|valid| self.shared.set_parallelism(valid))
+    }
+
+    /// A handle with the same methods, which can be cloned and owns nothing.
+    pub fn handle(&self) -> ForkJoinHandle {
+        let (shared, erased) = (self.shared.clone(), self.erased.clone());
+        ForkJoinPool {
+            _ownership: poolworks_core::Shared,
+            shared,
+            erased,
+        }
+    }
+}
+
+impl Clone for ForkJoinHandle {
+    fn clone(&self) -> Self {
+        self.handle()
+    }
+}
+
+impl<O> Executor for ForkJoinPool<O> {
+    #[inline]
+    fn erased(&self) -> &ExecutorHandle {
+        &self.erased
+    }
+}
+
+impl<O> fmt::Debug for ForkJoinPool<O> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ForkJoinPool").field(&self.erased).finish()
+    }
+}
+
+/// The parallelism of the pool that [`join`](crate::join) would use here.
+pub fn current_parallelism() -> usize {
+    with_current(Shared::parallelism)
+}
+
+pub(crate) fn global() -> &'static Shared {
+    &builder::global().shared
+}
+
+pub(crate) fn with_current<R>(read: impl FnOnce(&Shared) -> R) -> R {
+    match Seat::current() {
+        Some(seat) => read(&seat.pool),
+        None => read(global()),
+    }
+}

@@ -1,0 +1,224 @@
+//! A forked task's handle, and the cell that it gets if it leaves its thread.
+//!
+//! ```text
+//! Queued --claim--> Taken --finish--> Value | Failed --join, or the scope's end--> Taken
+//! ```
+//!
+//! A task that its handle finds among the thread's private jobs never has a cell.
+#![allow(unsafe_code)]
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::Arc;
+
+use poolworks_core::sync::{self, Mutex};
+
+use super::ScopeCore;
+use super::job::{ErasedTask, ErasedValue};
+use crate::node::Node;
+use crate::seat::{self, Role, Seat};
+use crate::thief::Thief;
+use crate::unbound::Unbound;
+use crate::wait::Waiting;
+
+pub(super) struct ForkCell {
+    node: Node,
+    stage: Mutex<Stage>,
+}
+
+enum Stage {
+    Queued(ErasedTask),
+    Value(ErasedValue),
+    /// With the number of its panic in the ledger, unless it was skipped.
+    Failed(Option<usize>),
+    Taken,
+}
+
+impl ForkCell {
+    pub fn enrol(scope: &ScopeCore, id: u64, task: ErasedTask) -> Arc<Self> {
+        // SAFETY: the cell's node is used only while its task, and so the scope, is unfinished.
+        let node = Node::new(unsafe { scope.node.activity() }, id, 1);
+        let cell = Arc::new(Self {
+            node,
+            stage: Mutex::new(Stage::Queued(task)),
+        });
+        scope.with_ledger(|ledger| ledger.forks.insert(id, cell.clone()));
+        cell
+    }
+
+    fn claim(&self) -> Option<ErasedTask> {
+        let mut stage = self.stage.lock();
+        match mem::replace(&mut *stage, Stage::Taken) {
+            Stage::Queued(task) => return Some(task),
+            other => *stage = other,
+        }
+        None
+    }
+
+    /// Runs the task for the scope, unless its handle has claimed it.
+    pub fn run(&self, scope: &ScopeCore, seat: Seat) {
+        let Some(task) = self.claim() else { return };
+        // SAFETY: the node finishes only below, and the caller holds the cell and the scope open.
+        let (activity, node, visit) = unsafe {
+            (
+                self.node.activity(),
+                Unbound::new(&self.node),
+                Unbound::new(scope),
+            )
+        };
+        seat.run_stolen(activity, Some(visit), || {
+            let outcome = scope.attempt(task, ErasedTask::run_erased);
+            *self.stage.lock() = outcome.map_or_else(Stage::Failed, Stage::Value);
+        });
+        seat.pool.finish(node);
+    }
+
+    /// Takes a value that nobody has claimed.
+    pub fn take_value(&self) -> Option<ErasedValue> {
+        let mut stage = self.stage.lock();
+        match mem::replace(&mut *stage, Stage::Taken) {
+            Stage::Value(value) => return Some(value),
+            other => *stage = other,
+        }
+        None
+    }
+}
+
+/// A task forked in a [`Scope`](crate::Scope).
+///
+/// If the handle is dropped or forgotten the task still runs, and the scope drops its value.
+#[must_use = "dropping the handle discards the task's value; use `spawn` for that"]
+pub struct Forked<'scope, T> {
+    scope: &'scope ScopeCore,
+    /// Unique in the process. With `index`, it finds the task among the private jobs.
+    id: u64,
+    index: usize,
+    /// Invariant, so that `T` stays the type that the task returns.
+    value: PhantomData<(T, fn(T))>,
+}
+
+impl<'scope, T> Forked<'scope, T> {
+    /// # Safety
+    ///
+    /// `id` belongs to a task of `scope` that returns a `T` and has no other handle.
+    #[inline]
+    pub(super) unsafe fn new(scope: &'scope ScopeCore, id: u64, index: usize) -> Self {
+        Self {
+            scope,
+            id,
+            index,
+            value: PhantomData,
+        }
+    }
+
+    /// Returns the task's value. If the task has not started it runs here; otherwise the caller
+    /// helps with its parts.
+    ///
+    /// # Panics
+    ///
+    /// If the task did, or was skipped because another task of the scope did.
+    #[inline]
+    pub fn join(self) -> T {
+        let this = ManuallyDrop::new(self);
+        match Seat::current() {
+            Some(seat) if seat.has_place() && this.scope.is_served_by(seat) => {
+                this.run_or_wait(seat, Waiting::Helping)
+            }
+            _ => this.join_without_place(),
+        }
+    }
+
+    #[cold]
+    fn join_without_place(&self) -> T {
+        let scope = self.scope;
+        let join = |seat| scope.with_permit(seat, |waiting| self.run_or_wait(seat, waiting));
+        match Seat::current().filter(|&seat| scope.is_served_by(seat)) {
+            Some(seat) => join(seat),
+            None => {
+                let role = if scope.role == Role::Late {
+                    Role::Late
+                } else {
+                    Role::Stranger
+                };
+                seat::enter(&scope.pool, || scope.pool.admit_aside(role), join)
+            }
+        }
+    }
+
+    #[inline]
+    fn run_or_wait(&self, seat: Seat, waiting: Waiting) -> T {
+        let (index, id) = (self.index, self.id);
+        let may_run = waiting == Waiting::Helping;
+        match may_run
+            .then(|| seat.edit_jobs(|jobs| jobs.take_fork(index, id)))
+            .flatten()
+        {
+            Some(task) => self.run(task),
+            None => self.join_cell(seat, waiting),
+        }
+    }
+
+    #[inline]
+    fn run(&self, task: ErasedTask) -> T {
+        // SAFETY: the task was found under this handle's id, so it returns a `T`.
+        let outcome = self.scope.attempt(task, |task| unsafe { task.run_typed() });
+        outcome.unwrap_or_else(|panic| self.unwind(panic))
+    }
+
+    #[cold]
+    fn unwind(&self, panic: Option<usize>) -> ! {
+        resume_unwind(self.scope.with_ledger(|ledger| ledger.lend(panic)))
+    }
+
+    fn take_cell(&self) -> Option<Arc<ForkCell>> {
+        self.scope
+            .with_ledger(|ledger| ledger.forks.remove(&self.id))
+    }
+
+    #[inline(never)]
+    fn join_cell(&self, seat: Seat, waiting: Waiting) -> T {
+        let cell = loop {
+            if let Some(cell) = self.take_cell() {
+                break cell;
+            }
+            // The handle has changed threads, and the task is still private to the first.
+            Thief { seat, under: None }.arm_all();
+            sync::yield_now();
+        };
+        if waiting == Waiting::Helping
+            && let Some(task) = cell.claim()
+        {
+            return self.run(task);
+        }
+        seat.wait_for(&cell.node, waiting);
+        let stage = mem::replace(&mut *cell.stage.lock(), Stage::Taken);
+        match stage {
+            // SAFETY: the cell was found under this handle's id, so it holds a `T`.
+            Stage::Value(value) => unsafe { value.into_typed() },
+            Stage::Failed(panic) => self.unwind(panic),
+            // The scope is closing, and a value's destructor has joined after this one was dropped.
+            _ => self.unwind(None),
+        }
+    }
+}
+
+impl<T> Drop for Forked<'_, T> {
+    /// Lets the value go as soon as there is one, so that a long-lived scope does not pile them up.
+    fn drop(&mut self) {
+        let disown = |seat: Seat| seat.edit_jobs(|jobs| jobs.disown_fork(self.index, self.id));
+        if !Seat::current().is_some_and(disown) {
+            let cell = self.take_cell();
+            catch_unwind(AssertUnwindSafe(|| drop(cell))).unwrap_or_else(|panic| {
+                self.scope.fail(panic);
+            });
+        }
+    }
+}
+
+impl<T> fmt::Debug for Forked<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Forked").finish_non_exhaustive()
+    }
+}

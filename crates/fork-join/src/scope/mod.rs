@@ -1,0 +1,363 @@
+//! Scopes: any number of subtasks that borrow.
+//!
+//! - P1. A thread keeps a job private only while it *visits* the job's scope, that is, runs its body
+//!   or jobs stolen from it. It runs or has promoted all such jobs before the visit ends.
+//! - P2. The scope's node counts each job on a shelf and each visit by a thief. So once the opener
+//!   has no private job left and the count is zero, no job exists, and none can come.
+//! - P3. `open` does not return or unwind before that, and drops the unclaimed values first. Nothing
+//!   that borrows outlives it (guarantee 10).
+#![allow(unsafe_code)]
+
+mod fork;
+mod job;
+mod ledger;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
+use poolworks_core::sync::Mutex;
+use poolworks_core::sync::atomic::AtomicBool;
+use poolworks_core::sync::atomic::Ordering::Relaxed;
+
+pub use fork::Forked;
+pub(crate) use job::{Job, JobStack};
+
+use crate::RecursiveTask;
+use crate::lane::Lane;
+use crate::node::Node;
+use crate::pool::{self, Shared, Urgency};
+use crate::seat::{self, Role, Seat};
+use crate::unbound::Unbound;
+use crate::wait::Waiting;
+use job::{ErasedTask, Work};
+use ledger::{Ledger, Payload, SKIPPED};
+
+/// Runs `body` with a [`Scope`] for subtasks that borrow, and returns when they have all ended.
+///
+/// It uses the innermost [`ForkJoinPool`](crate::ForkJoinPool) whose work is running, or else the
+/// global one. While it waits, the caller runs only this scope's tasks and their parts.
+///
+/// # Panics
+///
+/// If `body` or a task does. Tasks that have not started are then skipped, those that have are waited
+/// for, and the first panic resumes here. Later ones go to the pool's panic handler.
+#[inline]
+pub fn scope<'env, R>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
+    #[cold]
+    #[inline(never)]
+    fn as_guest<'env, R>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
+        let pool = pool::global();
+        seat::enter(pool, || pool.admit_aside(Role::Caller), |_| scope(body))
+    }
+    match Seat::current() {
+        Some(seat) => open(seat, Admission::Free, body),
+        None => as_guest(body),
+    }
+}
+
+/// Runs the tasks in parallel and returns their values in order: Java's `ForkJoinTask.invokeAll`.
+///
+/// # Panics
+///
+/// As [`scope`] does.
+pub fn invoke_all<T>(tasks: impl IntoIterator<Item = T>) -> Vec<T::Output>
+where
+    T: RecursiveTask + Send,
+    T::Output: Send,
+{
+    scope(|scope| {
+        let forked: Vec<_> = tasks.into_iter().map(|task| scope.fork(task)).collect();
+        // Newest first, since thieves work from the other end.
+        let mut values: Vec<_> = forked.into_iter().rev().map(Forked::join).collect();
+        values.reverse();
+        values
+    })
+}
+
+/// Starts subtasks that may borrow anything which outlives the call of [`scope`].
+pub struct Scope<'scope, 'env: 'scope> {
+    core: ScopeCore,
+    /// Both are invariant, so that neither can be shortened to admit a shorter borrow.
+    lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
+}
+
+impl<'scope, 'env> Scope<'scope, 'env> {
+    /// Starts a task, which may start more. The scope waits for it.
+    #[inline]
+    pub fn spawn(&'scope self, task: impl FnOnce(&'scope Self) + Send + 'scope) {
+        // SAFETY: P3 keeps the job within `'scope`.
+        self.core
+            .add(unsafe { Job::new(&self.core, 0, move || task(self)) });
+    }
+
+    /// Starts a closure or [`RecursiveTask`], and returns a handle to its value.
+    #[inline]
+    pub fn fork<T>(&'scope self, task: T) -> Forked<'scope, T::Output>
+    where
+        T: RecursiveTask + Send + 'scope,
+        T::Output: Send + 'scope,
+    {
+        let id = seat::next_serial();
+        // SAFETY: P3 keeps the job and its value within `'scope`, and the id is new.
+        unsafe {
+            let index = self
+                .core
+                .add(Job::new(&self.core, id, move || task.compute()));
+            Forked::new(&self.core, id, index)
+        }
+    }
+}
+
+impl fmt::Debug for Scope<'_, '_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scope").finish_non_exhaustive()
+    }
+}
+
+/// Whether a thread without a place may run a scope's tasks (guarantee 6).
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Admission {
+    Free,
+    NeedsPlace,
+}
+
+pub(crate) struct ScopeCore {
+    pub node: Node,
+    pool: Unbound<Shared>,
+    /// The lane and the role of the thread that opened the scope.
+    pub home: Unbound<Lane>,
+    role: Role,
+    admission: Admission,
+    /// `Relaxed`: a task that misses it counts as started, and the opener reads it after P2.
+    failed: AtomicBool,
+    /// `Relaxed`: the opener reads it after P2, which orders every use of the ledger.
+    has_ledger: AtomicBool,
+    ledger: Mutex<Option<Box<Ledger>>>,
+}
+
+#[inline]
+pub(crate) fn open<'env, R>(
+    seat: Seat,
+    admission: Admission,
+    body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
+) -> R {
+    let core = ScopeCore {
+        node: Node::new(seat.activity(), seat::next_serial(), 0),
+        pool: seat.pool,
+        home: seat.lane.lane,
+        role: seat.role,
+        admission,
+        failed: AtomicBool::new(false),
+        has_ledger: AtomicBool::new(false),
+        ledger: Mutex::new(None),
+    };
+    let scope = Scope {
+        core,
+        lifetimes: PhantomData,
+    };
+    let core = &scope.core;
+    // SAFETY: nothing unwinds from here to the end of the visit.
+    let outer_visit = seat.set_visit(Some(unsafe { Unbound::new(core) }));
+    let value = catch_unwind(AssertUnwindSafe(|| body(&scope))).map_err(|panic| core.fail(panic));
+    core.complete(seat);
+    let panic = if core.has_ledger.load(Relaxed) {
+        core.close_ledger(seat)
+    } else {
+        None
+    };
+    seat.set_visit(outer_visit);
+    match (value, panic) {
+        (Ok(value), None) => value,
+        (value, panic) => {
+            core.pool.core.contain(|| drop(value));
+            resume_unwind(panic.unwrap_or_else(|| Box::new(SKIPPED)))
+        }
+    }
+}
+
+/// Runs jobs that were stolen together, and those that they add.
+pub(crate) fn visit(seat: Seat, scope: Unbound<ScopeCore>, mut jobs: Vec<Job>) {
+    // SAFETY: by P2 the scope does not finish before this visit has.
+    seat.run_stolen(unsafe { scope.node.activity() }, Some(scope), || {
+        let last = jobs.pop();
+        for job in jobs {
+            seat.edit_jobs(|private| private.push(job));
+        }
+        last.into_iter().for_each(|job| scope.run(seat, job));
+        scope.run_own_jobs(seat);
+    });
+    seat.pool.finish(ScopeCore::node_of(scope));
+}
+
+impl ScopeCore {
+    pub fn node_of(this: Unbound<Self>) -> Unbound<Node> {
+        // SAFETY: the node is part of the scope, and is used no longer than `this` may be.
+        unsafe { Unbound::new(&this.node) }
+    }
+
+    /// Whether `seat` is among the lanes where this scope's jobs can be.
+    #[inline]
+    fn is_served_by(&self, seat: Seat) -> bool {
+        seat.pool == self.pool && (seat.role == Role::Late) == (self.role == Role::Late)
+    }
+
+    /// Returns the job's index among the private ones, if that is where it went.
+    #[inline(always)]
+    fn add(&self, job: Job) -> usize {
+        match Seat::visiting(self) {
+            Some(seat) => seat.edit_jobs(|jobs| jobs.push(job)),
+            None => self.deposit(job),
+        }
+    }
+
+    #[cold]
+    fn deposit(&self, job: Job) -> usize {
+        self.pool.announce(self.home.deposit(job), self.role);
+        usize::MAX
+    }
+
+    fn with_ledger<R>(&self, edit: impl FnOnce(&mut Ledger) -> R) -> R {
+        self.has_ledger.store(true, Relaxed);
+        edit(self.ledger.lock().get_or_insert_default())
+    }
+
+    /// Returns the panic's number in the ledger.
+    #[cold]
+    fn fail(&self, panic: Payload) -> Option<usize> {
+        let number = self.with_ledger(|ledger| ledger.record(panic));
+        self.failed.store(true, Relaxed);
+        number
+    }
+
+    /// Runs a task, or skips it if the scope has failed. The error is the number of its panic.
+    #[inline(always)]
+    fn attempt<T>(
+        &self,
+        task: ErasedTask,
+        run: impl FnOnce(ErasedTask) -> T,
+    ) -> Result<T, Option<usize>> {
+        if self.failed.load(Relaxed) {
+            self.skip(task);
+            return Err(None);
+        }
+        catch_unwind(AssertUnwindSafe(|| run(task))).map_err(|panic| self.fail(panic))
+    }
+
+    #[cold]
+    fn skip(&self, task: ErasedTask) {
+        self.with_ledger(|ledger| ledger.skipped = true);
+        self.contain(|| drop(task));
+    }
+
+    fn contain(&self, body: impl FnOnce()) {
+        if let Err(panic) = catch_unwind(AssertUnwindSafe(body)) {
+            self.fail(panic);
+        }
+    }
+
+    #[inline(always)]
+    fn run(&self, seat: Seat, job: Job) {
+        match job.work {
+            Work::Private { fork: 0, task } => drop(self.attempt(task, ErasedTask::run)),
+            _ => self.run_fork(seat, job),
+        }
+    }
+
+    #[inline(never)]
+    fn run_fork(&self, seat: Seat, job: Job) {
+        if let Work::Shared(cell) = job.into_shared().work {
+            cell.run(self, seat);
+            // If the handle is gone, the value goes with the cell.
+            self.contain(|| drop(cell));
+        }
+    }
+
+    /// Runs this scope's jobs that are private to this thread or on its shelf (P1).
+    fn run_own_jobs(&self, seat: Seat) {
+        loop {
+            while let Some(job) = seat.edit_jobs(|jobs| jobs.pop(self)) {
+                self.run(seat, job);
+            }
+            if self.node.is_finished() || !seat.lane.has_offers() {
+                return;
+            }
+            let Some(job) = seat.announcing(seat.lane.take_back_job(self)) else {
+                return;
+            };
+            self.run(seat, job);
+        }
+    }
+
+    /// Returns when no job exists (P2).
+    #[inline]
+    fn complete(&self, seat: Seat) {
+        let finish = |waiting| {
+            if waiting == Waiting::Helping {
+                self.run_own_jobs(seat);
+            }
+            if !self.node.is_finished() {
+                seat.wait_for(&self.node, waiting);
+            }
+        };
+        if seat.has_place() {
+            finish(Waiting::Helping)
+        } else {
+            self.with_permit(seat, finish)
+        }
+    }
+
+    /// Tells `wait` whether a thread that may have no place can run this scope's tasks. If it cannot,
+    /// all its jobs have been promoted and a worker is on its way.
+    #[inline(never)]
+    fn with_permit<R>(&self, seat: Seat, wait: impl FnOnce(Waiting) -> R) -> R {
+        let place = if seat.has_place() {
+            None
+        } else {
+            seat.borrow_place()
+        };
+        if !seat.has_place() && self.admission == Admission::NeedsPlace {
+            seat.arm();
+            if seat.lane.has_offers() {
+                seat.lane.expedite();
+                self.pool.summon(Urgency::Now);
+            }
+            // Running over the limit beats a hang, when the system has no thread to give.
+            if self.node.is_finished() || self.pool.can_count_on_workers() {
+                return wait(Waiting::Blocked);
+            }
+        }
+        let result = wait(Waiting::Helping);
+        drop(place);
+        result
+    }
+
+    /// Drops the unclaimed values (P3), and returns the panic that the scope must resume.
+    #[cold]
+    fn close_ledger(&self, seat: Seat) -> Option<Payload> {
+        loop {
+            let take = |ledger: &mut Ledger| {
+                ledger
+                    .forks
+                    .values()
+                    .filter_map(|c| c.take_value())
+                    .collect()
+            };
+            let values: Vec<_> = self.with_ledger(take);
+            if values.is_empty() {
+                break;
+            }
+            values
+                .into_iter()
+                .for_each(|value| self.contain(|| drop(value)));
+            // Their destructors may have added jobs.
+            self.complete(seat);
+        }
+        let ledger = self.with_ledger(std::mem::take);
+        let skipped = ledger.skipped;
+        let mut panics = ledger.into_panics();
+        let first = panics.next();
+        panics.for_each(|later| self.pool.core.report(later.into()));
+        first.or_else(|| skipped.then(|| Box::new(SKIPPED) as Payload))
+    }
+}
