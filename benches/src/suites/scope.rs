@@ -3,9 +3,9 @@
 use std::hint::black_box;
 use std::iter;
 
-use super::join::runtimes::{Rayon, Runtime, Sequential, sampler};
+use super::join::runtimes::{Poolworks, Rayon, Runtime, Sequential, sampler};
 use super::work::{Board, churn};
-use crate::harness::{Sample, Shared, Suite, Target, Workload, shared};
+use crate::harness::{POOLWORKS, Sample, Shared, Suite, Target, Workload, shared};
 
 pub fn suite(threads: usize) -> Suite {
     let mut workloads = Vec::new();
@@ -29,8 +29,10 @@ fn both_ways<T: Search>(name: &str, threads: usize, factor: f64) -> [Workload; 2
             .contestant(Sequential::NAME, entry::<T, Sequential>(threads, &expected))
             .must_reach(Target::times(factor, &[Rayon::NAME]))
     };
-    let spawn = Workload::new(format!("{name}-spawn"));
-    let fork = Workload::new(format!("{name}-fork"));
+    let spawn = Workload::new(format!("{name}-spawn"))
+        .contestant(POOLWORKS, entry::<T, Spawn>(threads, &expected));
+    let fork = Workload::new(format!("{name}-fork"))
+        .contestant(POOLWORKS, entry::<T, Fork>(threads, &expected));
     [spawn, fork].map(peers)
 }
 
@@ -59,6 +61,48 @@ trait Scopes: 'static {
         children: impl Iterator<Item = C> + Send,
         task: impl Fn(C) -> u64 + Copy + Send,
     ) -> u64;
+}
+
+struct Spawn;
+
+impl Scopes for Spawn {
+    type Pool = Poolworks;
+
+    #[inline(always)]
+    fn sum<C: Send>(
+        children: impl Iterator<Item = C> + Send,
+        task: impl Fn(C) -> u64 + Copy + Send,
+    ) -> u64 {
+        let mut results = [0; WIDEST];
+        poolworks::scope(|scope| {
+            for (child, result) in children.zip(&mut results) {
+                scope.spawn(move |_| *result = task(child));
+            }
+        });
+        results.iter().sum()
+    }
+}
+
+struct Fork;
+
+impl Scopes for Fork {
+    type Pool = Poolworks;
+
+    #[inline(always)]
+    fn sum<C: Send>(
+        children: impl Iterator<Item = C> + Send,
+        task: impl Fn(C) -> u64 + Copy + Send,
+    ) -> u64 {
+        poolworks::scope(|scope| {
+            let mut forks = [const { None }; WIDEST];
+            for (child, fork) in children.zip(&mut forks) {
+                *fork = Some(scope.fork(move || task(child)));
+            }
+            // Newest first, the order in which rayon runs what it has spawned.
+            let forks = forks.iter_mut().rev().filter_map(Option::take);
+            forks.map(|fork| fork.join()).sum()
+        })
+    }
 }
 
 impl Scopes for Sequential {

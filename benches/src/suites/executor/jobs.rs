@@ -54,10 +54,13 @@ impl Job for Tiny {
     }
 }
 
-/// Tiny tasks from a task of the same pool, which `execute` is to hand to that pool.
-pub fn flood_from_inside(pool: &impl Pool, execute: impl Fn(u64) + Send + 'static) -> Sample {
+/// Tiny tasks from a producer that `start` makes a task of the same pool.
+pub fn flood_from_inside(
+    start: impl FnOnce(Box<dyn FnOnce() + Send>),
+    execute: impl Fn(u64) + Send + 'static,
+) -> Sample {
     let tally = Tally::start(TINY_TASKS);
-    pool.run(|| (0..TINY_TASKS).for_each(execute));
+    start(Box::new(|| (0..TINY_TASKS).for_each(execute)));
     Sample::time(tally.wait(), TINY_TASKS)
 }
 

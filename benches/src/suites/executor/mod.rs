@@ -5,7 +5,9 @@ mod pools;
 
 use std::time::Duration;
 
-use poolworks::{Executor, ExecutorService, Executors, Queue, Rejection, ThreadPoolExecutor};
+use poolworks::{
+    Executor, ExecutorService, Executors, ForkJoinPool, Queue, Rejection, ThreadPoolExecutor,
+};
 
 use super::work::{short, steps_for};
 use crate::harness::heap::{ALLOCATIONS_EACH, BYTES_EACH, BYTES_LEFT, GIVEN_BACK};
@@ -155,15 +157,38 @@ fn cached(producers: u64) -> Workload {
 fn stealing(threads: usize, producers: u64) -> Workload {
     let job = shared(move || Tiny { producers });
     Workload::new(format!("fork-join-{producers}p"))
+        .contestant(POOLWORKS, move || {
+            let pool = ForkJoinPool::new(threads);
+            move || flood_executor(&pool, producers, TINY_TASKS)
+        })
         .enter::<Rayon>(threads, &job)
         .must_reach(Target::times(2.0, &[Rayon::NAME]))
 }
 
 fn stealing_from_inside(threads: usize) -> Workload {
     Workload::new("fork-join-inside")
+        .contestant(POOLWORKS, move || {
+            let pool = ForkJoinPool::new(threads);
+            move || {
+                let inside = pool.handle();
+                flood_from_inside(
+                    |producer| pool.execute(producer).expect("the pool is running"),
+                    move |id| {
+                        inside
+                            .execute(move || tally::record(id))
+                            .expect("the pool is running")
+                    },
+                )
+            }
+        })
         .contestant(Rayon::NAME, move || {
             let pool = Rayon::start(threads);
-            move || flood_from_inside(&pool, |id| rayon::spawn(move || tally::record(id)))
+            move || {
+                flood_from_inside(
+                    |producer| pool.spawn(producer),
+                    |id| rayon::spawn(move || tally::record(id)),
+                )
+            }
         })
         .must_reach(Target::times(2.0, &[Rayon::NAME]))
 }

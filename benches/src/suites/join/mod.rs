@@ -12,7 +12,7 @@ use problems::{
     Crowd, EmptyInvoke, Fib, Leaves, MatrixProduct, MergeSort, Problem, Queens, Quicksort,
     RareInvoke, Shape, Tree, fib,
 };
-use runtimes::{Chili, Rayon, Runtime, Sequential, sampler};
+use runtimes::{Chili, Poolworks, Rayon, Runtime, Sequential, sampler};
 
 const RAYON: &[&str] = &[Rayon::NAME];
 const CHILI: &[&str] = &[Chili::NAME];
@@ -28,6 +28,7 @@ pub fn suite(threads: usize) -> Suite {
     };
     let coarse = |workload: Workload| workload.must_reach(Target::times_best_peer(0.95));
     let leaves = |name, count, shape| race(name, threads, move || Leaves::new(count, shape));
+    let crowd = shared(|| Crowd(Tree::balanced(SMALL_TREE)));
     Suite {
         name: "join",
         method: "Time per `invoke` from outside the pool. fib, the trees and queens have no \
@@ -61,10 +62,12 @@ pub fn suite(threads: usize) -> Suite {
                 .must_reach(Target::times(2.0, RAYON)),
             // chili has no limit on its callers, so it would have more threads than the others.
             Workload::new("invoke-from-8-threads")
-                .enter::<Rayon>(threads, &shared(|| Crowd(Tree::balanced(SMALL_TREE))))
+                .enter::<Poolworks>(threads, &crowd)
+                .enter::<Rayon>(threads, &crowd)
                 .must_reach(Target::times(1.0, RAYON)),
             Workload::new("unstolen")
                 .pace(Pace::Exact)
+                .contestant(Poolworks::NAME, allocations_per_join::<Poolworks>)
                 .contestant(Rayon::NAME, allocations_per_join::<Rayon>)
                 .contestant(Chili::NAME, allocations_per_join::<Chili>)
                 .must_reach(Target::at_most(0.0).on(ALLOCATIONS_EACH)),
@@ -98,12 +101,14 @@ pub fn scaling(threads: usize) -> Suite {
 
 fn oversized<P: Problem>(
     name: &str,
-    (_threads, workers): (usize, usize),
+    (threads, workers): (usize, usize),
     problem: fn() -> P,
 ) -> Workload {
     const USUAL: &str = "poolworks, usual size";
     let problem = shared(problem);
     Workload::new(format!("{name}-on-{workers}"))
+        .enter::<Poolworks>(workers, &problem)
+        .enter_as::<Poolworks>(USUAL, threads, &problem)
         .enter::<Rayon>(workers, &problem)
         .must_reach(Target::within(1.5, USUAL))
 }
@@ -132,6 +137,7 @@ fn race<P: Problem>(name: &str, threads: usize, problem: impl FnOnce() -> P + 's
 
 fn pools(name: &str, threads: usize, problem: &Shared<impl Problem>) -> Workload {
     Workload::new(name)
+        .enter::<Poolworks>(threads, problem)
         .enter::<Rayon>(threads, problem)
         .enter::<Chili>(threads, problem)
 }

@@ -2,7 +2,9 @@
 
 use std::num::NonZeroUsize;
 
-use crate::harness::{Batch, SEQUENTIAL, Sample};
+use poolworks::{ExecutorService, ForkJoinPool};
+
+use crate::harness::{Batch, POOLWORKS, SEQUENTIAL, Sample};
 
 /// What a library needs handed down through the recursion. For most that is `()`, which is passed
 /// by value and so costs nothing.
@@ -51,6 +53,43 @@ pub fn sampler<R: Runtime, T: FnMut(&R, &mut Batch) -> Sample>(
             sample.events.push((name, (after - before) as f64 / runs));
         }
         sample
+    }
+}
+
+pub type Poolworks = ForkJoinPool;
+
+impl Lend<'_, '_> for Poolworks {
+    type Context = ();
+}
+
+impl Runtime for Poolworks {
+    const NAME: &'static str = POOLWORKS;
+
+    fn new(threads: usize) -> Self {
+        ForkJoinPool::new(threads)
+    }
+
+    fn invoke<R: Send>(&self, root: impl FnOnce(()) -> R + Send) -> R {
+        ForkJoinPool::invoke(self, || root(()))
+    }
+
+    #[inline(always)]
+    fn join<A: Send, B: Send>(
+        (): (),
+        first: impl FnOnce(()) -> A + Send,
+        second: impl FnOnce(()) -> B + Send,
+    ) -> (A, B) {
+        poolworks::join(|| first(()), || second(()))
+    }
+
+    fn events(&self) -> Vec<(&'static str, u64)> {
+        let stats = self.stats();
+        vec![
+            ("steals", stats.steals),
+            ("forced", stats.forced_steals),
+            ("barriers", stats.barriers),
+            ("wake-ups", stats.wakeups),
+        ]
     }
 }
 
