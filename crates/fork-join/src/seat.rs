@@ -305,8 +305,7 @@ impl Seat {
 
     /// Takes a free place until the result is dropped, for a thread that has none.
     pub fn borrow_place(self) -> Option<impl Drop> {
-        let may =
-            self.role != Role::Stranger && self.pool.occupancy.step_in(self.pool.parallelism());
+        let may = self.role != Role::Stranger && self.pool.occupancy.step_in(self.pool.places());
         may.then(|| {
             self.set_place(true);
             Finally(move || self.step_aside())

@@ -5,6 +5,9 @@
 //!   `SeqCst` fences each could miss the other, and the waiter would sleep for ever.
 //! - W2. Waiters are known only by their node's mark, since the node may be gone by the time they are
 //!   woken. A wake-up can therefore be spurious.
+//! - W3. A waiter that parks keeps its place, so that it does not push the pool over its limit when it
+//!   goes on. But its thief may be blocked on work that needs a place. So while *every* place is held
+//!   by a parked waiter, the pool has one more.
 
 use std::time::Duration;
 
@@ -12,12 +15,12 @@ use poolworks_core::const_thread_local;
 use poolworks_core::context::blocking;
 use poolworks_core::idle::Spinner;
 use poolworks_core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use poolworks_core::sync::atomic::{AtomicU64, fence};
+use poolworks_core::sync::atomic::{AtomicU64, AtomicUsize, fence};
 use poolworks_core::sync::{self, CachePadded, LOOM, Mutex};
 use poolworks_core::time::Deadline;
 
 use crate::node::{Lineage, Node};
-use crate::seat::{Finally, Seat, next_serial};
+use crate::seat::{Finally, Role, Seat, next_serial};
 use crate::thief::{Moment, Thief};
 
 /// How long a thread rests before it looks again at lanes that it could not arm.
@@ -39,6 +42,8 @@ pub(crate) struct Waiters {
     /// The marks in `parked`: all of them, and those of the waiters that help.
     marks: AtomicU64,
     helper_marks: AtomicU64,
+    /// How many of them hold a place.
+    places: AtomicUsize,
     parked: CachePadded<Mutex<Vec<Parked>>>,
 }
 
@@ -46,6 +51,7 @@ struct Parked {
     id: u64,
     mark: Lineage,
     waiting: Waiting,
+    has_place: bool,
     thread: sync::Thread,
 }
 
@@ -61,16 +67,27 @@ impl Waiters {
         };
         self.marks.store(marks(false), Relaxed);
         self.helper_marks.store(marks(true), Relaxed);
+        self.places.store(
+            parked.iter().filter(|parked| parked.has_place).count(),
+            Relaxed,
+        );
+    }
+
+    /// The places held by parked waiters (W3).
+    #[inline]
+    pub fn places(&self) -> usize {
+        self.places.load(Relaxed)
     }
 
     /// Lists the calling thread until it is woken or the result is dropped.
-    fn register(&self, node: &Node, waiting: Waiting) -> impl Drop {
+    fn register(&self, node: &Node, waiting: Waiting, has_place: bool) -> impl Drop {
         let (id, thread) = (next_serial(), sync::current_thread());
         self.edit(|parked| {
             parked.push(Parked {
                 id,
                 mark: node.mark(),
                 waiting,
+                has_place,
                 thread,
             })
         });
@@ -136,7 +153,7 @@ impl Seat {
     fn park_until_finished(self, node: &Node) {
         SPINNER.with(|spinner| spinner.spin_until(|| node.is_finished()));
         while !node.is_finished() {
-            let _listed = self.pool.waiters.register(node, Waiting::Blocked);
+            let _listed = self.pool.waiters.register(node, Waiting::Blocked, false);
             if !node.is_finished() {
                 sync::park(Deadline::Never);
             }
@@ -175,10 +192,17 @@ fn park(thief: Thief<'_>, node: &Node) -> Option<crate::lane::Loot> {
     }
     thief.seat.arm();
     thief.arm_all();
-    let _listed = thief.seat.pool.waiters.register(node, Waiting::Helping);
+    let (pool, has_place) = (
+        &thief.seat.pool,
+        thief.seat.has_place() && thief.seat.role != Role::Late,
+    );
+    let _listed = pool.waiters.register(node, Waiting::Helping, has_place);
     let armed = thief.are_all_armed();
     let loot = thief.steal(Moment::EVENTUALLY);
     if loot.is_none() && !node.is_finished() {
+        if pool.places() > pool.parallelism() {
+            pool.summon_if_needed(); // W3
+        }
         match armed {
             true => sync::park(Deadline::Never),
             false if LOOM => sync::yield_now(),

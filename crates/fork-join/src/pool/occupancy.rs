@@ -49,8 +49,8 @@ impl Census {
         self.0 & WANTED != 0
     }
 
-    fn admits_caller(self, parallelism: usize) -> bool {
-        self.places_taken() < parallelism && self.0 & STARVED == 0
+    fn admits_caller(self, places: usize) -> bool {
+        self.places_taken() < places && self.0 & STARVED == 0
     }
 }
 
@@ -79,8 +79,8 @@ impl Occupancy {
     }
 
     /// A caller comes in with a place, if one is free.
-    pub fn enter_with_place(&self, parallelism: usize) -> bool {
-        self.try_change(|now| now.admits_caller(parallelism).then_some(now.0 + PLACE))
+    pub fn enter_with_place(&self, places: usize) -> bool {
+        self.try_change(|now| now.admits_caller(places).then_some(now.0 + PLACE))
             .is_some()
     }
 
@@ -97,11 +97,8 @@ impl Occupancy {
     }
 
     /// A thread that is aside takes a place, if one is free.
-    pub fn step_in(&self, parallelism: usize) -> bool {
-        let change = |now: Census| {
-            now.admits_caller(parallelism)
-                .then(|| now.0 - ASIDE + PLACE)
-        };
+    pub fn step_in(&self, places: usize) -> bool {
+        let change = |now: Census| now.admits_caller(places).then(|| now.0 - ASIDE + PLACE);
         self.try_change(change).is_some()
     }
 
@@ -111,9 +108,9 @@ impl Occupancy {
     }
 
     /// A searcher takes a place, if one is free.
-    pub fn start_work(&self, parallelism: usize) -> Option<Census> {
+    pub fn start_work(&self, places: usize) -> Option<Census> {
         let change = |now: Census| (now.0 - SEARCHER + PLACE) & !STARVED;
-        self.try_change(|now| (now.places_taken() < parallelism).then(|| change(now)))
+        self.try_change(|now| (now.places_taken() < places).then(|| change(now)))
     }
 
     /// A worker gives up its place and searches, if more than `keep_up_to` places are taken.
@@ -134,7 +131,7 @@ impl Occupancy {
 
     /// Says whether the caller must wake or start a worker, which is then counted as searching (O1).
     #[must_use]
-    pub fn summon(&self, parallelism: impl Fn() -> usize, urgency: Urgency) -> bool {
+    pub fn summon(&self, places: impl Fn() -> usize, urgency: Urgency) -> bool {
         fence(SeqCst); // O3
         let mut summoned = false;
         let change = |word: u64| {
@@ -143,7 +140,7 @@ impl Occupancy {
             if now.searchers() > 0 || urgency == Urgency::Soon && word & DOZING != 0 {
                 return None;
             }
-            summoned = now.places_taken() < parallelism();
+            summoned = now.places_taken() < places();
             if summoned {
                 return Some((word + SEARCHER) & !WANTED);
             }

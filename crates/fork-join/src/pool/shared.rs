@@ -73,6 +73,12 @@ impl Shared {
         self.parallelism.load(Relaxed)
     }
 
+    /// How many places there are: `parallelism`, unless parked waiters hold them all.
+    #[inline]
+    pub fn places(&self) -> usize {
+        self.parallelism().max(self.waiters.places() + 1)
+    }
+
     pub(super) fn set_parallelism(&self, parallelism: usize) {
         self.parallelism.store(parallelism, Relaxed);
         self.wake_all();
@@ -111,7 +117,7 @@ impl Shared {
 
     /// Counts a thread that calls the free `join` or a loop. It takes a place only if one is free.
     pub fn admit_guest(&self) -> (Role, bool) {
-        let has_place = self.occupancy.enter_with_place(self.parallelism());
+        let has_place = self.occupancy.enter_with_place(self.places());
         if has_place {
             (Role::Caller, true)
         } else {
@@ -151,7 +157,7 @@ impl Shared {
             if attempt > 0 {
                 sync::yield_now();
             }
-            self.occupancy.enter_with_place(self.parallelism())
+            self.occupancy.enter_with_place(self.places())
         })
     }
 
@@ -203,12 +209,12 @@ impl Shared {
     /// Sees to it that a worker will look for work.
     #[inline]
     pub fn summon(&self, urgency: Urgency) {
-        if self.occupancy.summon(|| self.parallelism(), urgency) {
+        if self.occupancy.summon(|| self.places(), urgency) {
             self.wake_or_start();
         }
     }
 
-    pub(super) fn summon_if_needed(&self) {
+    pub fn summon_if_needed(&self) {
         fence(SeqCst); // O3
         let is_waiting =
             |lane: &Lane| !lane.tasks.looks_empty() || lane.ripe_at() == Moment::URGENT;
@@ -385,7 +391,7 @@ impl Pool for Shared {
     }
 
     fn has_free_worker(&self) -> bool {
-        self.occupancy.census().places_taken() < self.parallelism()
+        self.occupancy.census().places_taken() < self.places()
     }
 
     fn is_permanent(&self) -> bool {

@@ -90,7 +90,7 @@ impl Loop<'_> {
         }
         let census = pool.occupancy.census();
         let has_company = census.searchers() > pool.config.cpus.div_ceil(2);
-        if LOOM || has_company || census.places_taken() >= pool.parallelism() {
+        if LOOM || has_company || census.places_taken() >= pool.places() {
             return Found::Nothing;
         }
         let spins = pool.core.state() == RunState::Running && spinner.should_spin();
@@ -118,11 +118,7 @@ impl Loop<'_> {
     }
 
     fn take_place(&self) -> bool {
-        let taken = self
-            .pool
-            .occupancy
-            .start_work(self.pool.parallelism())
-            .is_some();
+        let taken = self.pool.occupancy.start_work(self.pool.places()).is_some();
         self.seat.set_place(taken);
         taken
     }
@@ -138,9 +134,9 @@ impl Loop<'_> {
             }
         };
         let census = loop {
-            if pool.occupancy.census().places_taken() > pool.parallelism() {
+            if pool.occupancy.census().places_taken() > pool.places() {
                 self.pass_on_tasks();
-                if let Some(census) = pool.occupancy.stop_work(pool.parallelism()) {
+                if let Some(census) = pool.occupancy.stop_work(pool.places()) {
                     break Some(census);
                 }
             }
@@ -244,7 +240,7 @@ impl Loop<'_> {
     fn rest(&self, found: Found) -> Option<Retired> {
         let pool = self.pool;
         let census = pool.occupancy.census();
-        let is_last_hope = census.searchers() == 1 && census.places_taken() < pool.parallelism();
+        let is_last_hope = census.searchers() == 1 && census.places_taken() < pool.places();
         let mut dozes = found == Found::Crumbs;
         if found == Found::Nothing && is_last_hope {
             self.thief.arm_all();

@@ -121,3 +121,16 @@ fn work_in_a_pool_never_waits_for_that_pool() {
         assert!(!join(|| ForkJoinPool::global().wait_idle(Duration::MAX), || ()).0);
     });
 }
+
+#[test]
+fn a_parked_joiner_does_not_hold_up_what_its_thief_waits_for() {
+    watchdog(|| {
+        let (pool, stolen, resumed) = (ForkJoinPool::new(1), Gate::new(), Gate::new());
+        let first = || (block_in_place(|| stolen.wait()), resumed.open());
+        let second = || {
+            block_in_place(|| (stolen.open(), resumed.wait()));
+            pool.submit(|| 1).unwrap().join_timeout(PATIENCE).unwrap()
+        };
+        assert_eq!(pool.invoke(|| join(first, second)).1, 1);
+    });
+}
