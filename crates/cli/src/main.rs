@@ -1,0 +1,61 @@
+//! The `poolworks` command.
+
+#![forbid(unsafe_code)]
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser};
+use poolworks_pool_set::ConfigLoader;
+
+/// Tools for poolworks thread pools.
+#[derive(Parser)]
+#[command(name = "poolworks", version)]
+enum Command {
+    /// Check a pool-set file and print what every pool's settings come to
+    ///
+    /// Starts no pool. Exits with 0 if the file is good, and otherwise prints its errors and exits with 1.
+    Check(Check),
+}
+
+#[derive(Args)]
+struct Check {
+    /// The YAML file
+    file: PathBuf,
+    /// Size the pools for N CPUs instead of this machine's
+    #[arg(long, value_name = "N")]
+    cpus: Option<usize>,
+    /// Take N as `physical_cpus` [default: --cpus, or this machine's]
+    #[arg(long, value_name = "N")]
+    physical_cpus: Option<usize>,
+}
+
+impl Check {
+    fn run(self) -> Result<(), Box<dyn std::error::Error>> {
+        let mut loader = ConfigLoader::new();
+        if let Some(cpus) = self.cpus {
+            loader = loader.cpus(cpus);
+        }
+        if let Some(cpus) = self.physical_cpus {
+            loader = loader.physical_cpus(cpus);
+        }
+        let listing = format!("{}\n", loader.load_path(&self.file)?);
+        match io::stdout().write_all(listing.as_bytes()) {
+            // A reader such as `head` has seen all it wants.
+            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+            result => Ok(result?),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let Command::Check(check) = Command::parse();
+    match check.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("{error}");
+            ExitCode::FAILURE
+        }
+    }
+}

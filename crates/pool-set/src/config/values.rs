@@ -1,0 +1,341 @@
+//! The kinds of value that keys take: how each is read, described and shown.
+
+
+use std::marker::PhantomData;
+use std::time::Duration;
+
+use super::{Cpus, formula};
+use crate::text::{Quoted, did_you_mean, one_of, same_word};
+
+/// The most threads that a file may give one pool.
+pub(super) const MAX_THREADS: usize = 32_767;
+/// The largest bounded queue.
+const MAX_CAPACITY: usize = 1_000_000_000;
+
+/// One kind of value.
+pub(crate) trait Form {
+    type Value;
+
+    /// Whether a list may stand for its items joined by commas.
+    const TAKES_LIST: bool = false;
+
+    /// On failure, says what is wrong with `text` in words that can follow it.
+    fn read(text: &str, cpus: Cpus) -> Result<Self::Value, String>;
+
+    /// What would be accepted.
+    fn accepted() -> String;
+
+    /// Text that reads back as `value`, and differs for values that differ.
+    fn show(value: &Self::Value) -> String;
+}
+
+fn is_any(text: &str, words: &[&str]) -> bool {
+    words.iter().any(|word| same_word(text, word))
+}
+
+/// A literal from `least` to `most`, or a formula, which gives at least 1.
+fn read_count(text: &str, cpus: Cpus, least: usize, most: usize) -> Result<usize, String> {
+    let digits = text.strip_prefix(['+', '-']).unwrap_or(text);
+    if digits.is_empty()
+        || !digits
+            .chars()
+            .all(|c| c.is_ascii_digit() || "_.,' ".contains(c))
+    {
+        return match formula::to_size(formula::evaluate(text, cpus)?) {
+            count if count <= most => Ok(count),
+            _ => Err(format!("is too large when cpus is {}", cpus.logical)),
+        };
+    }
+    match text.replace('_', "").parse::<i128>() {
+        Ok(count) if count < least as i128 => Err("is too small".to_owned()),
+        Ok(count) if count > most as i128 => Err("is too large".to_owned()),
+        Ok(count) => Ok(count as usize),
+        Err(_) => Err("is not a whole number in plain digits".to_owned()),
+    }
+}
+
+/// A number of threads, at least `LEAST`.
+pub(crate) struct Threads<const LEAST: usize>;
+
+impl<const LEAST: usize> Form for Threads<LEAST> {
+    type Value = usize;
+
+    fn read(text: &str, cpus: Cpus) -> Result<usize, String> {
+        read_count(text, cpus, LEAST, MAX_THREADS)
+    }
+
+    fn accepted() -> String {
+        format!("a whole number from {LEAST} to {MAX_THREADS}, or a formula such as `2 * cpus`")
+    }
+
+    fn show(count: &usize) -> String {
+        count.to_string()
+    }
+}
+
+/// A number of CPUs, or `None` to ask the system.
+pub(crate) struct CpuCount;
+
+impl Form for CpuCount {
+    type Value = Option<usize>;
+
+    fn read(text: &str, cpus: Cpus) -> Result<Self::Value, String> {
+        match same_word(text, "auto") {
+            true => Ok(None),
+            false => Threads::<1>::read(text, cpus).map(Some),
+        }
+    }
+
+    fn accepted() -> String {
+        format!("`auto`, {}", Threads::<1>::accepted())
+    }
+
+    fn show(count: &Self::Value) -> String {
+        count.map_or("auto".to_owned(), |count| count.to_string())
+    }
+}
+
+/// The capacity of a queue, or `None` for no limit.
+pub(crate) struct Capacity;
+
+impl Form for Capacity {
+    type Value = Option<usize>;
+
+    fn read(text: &str, cpus: Cpus) -> Result<Self::Value, String> {
+        match is_any(text, &["unbounded", "unlimited"]) {
+            true => Ok(None),
+            false => read_count(text, cpus, 1, MAX_CAPACITY).map(Some),
+        }
+    }
+
+    fn accepted() -> String {
+        format!(
+            "a whole number from 1 to {MAX_CAPACITY}, a formula such as `100 * cpus`, or `unbounded`"
+        )
+    }
+
+    fn show(capacity: &Self::Value) -> String {
+        capacity.map_or("unbounded".to_owned(), |capacity| capacity.to_string())
+    }
+}
+
+/// A length of time; `never` is [`Duration::MAX`].
+pub(crate) struct Time;
+
+impl Form for Time {
+    type Value = Duration;
+
+    fn read(text: &str, _: Cpus) -> Result<Duration, String> {
+        if same_word(text, "never") {
+            return Ok(Duration::MAX);
+        }
+        if text.parse::<f64>().is_ok() {
+            return Err("has no unit".to_owned());
+        }
+        // In lower case, `5M` is five minutes rather than five months.
+        humantime::parse_duration(&text.to_lowercase()).map_err(|_| "is not a duration".to_owned())
+    }
+
+    fn accepted() -> String {
+        "a number with a unit, such as `500ms`, `60s`, `5m` or `1h 30m`, or `never`".to_owned()
+    }
+
+    fn show(time: &Duration) -> String {
+        match *time {
+            Duration::MAX => "never".to_owned(),
+            time => humantime::format_duration(time).to_string(),
+        }
+    }
+}
+
+pub(crate) struct Flag;
+
+impl Form for Flag {
+    type Value = bool;
+
+    fn read(text: &str, _: Cpus) -> Result<bool, String> {
+        if is_any(text, &["true", "yes", "on"]) || text == "1" {
+            Ok(true)
+        } else if is_any(text, &["false", "no", "off"]) || text == "0" {
+            Ok(false)
+        } else {
+            Err("is neither true nor false".to_owned())
+        }
+    }
+
+    fn accepted() -> String {
+        "`true` or `false`".to_owned()
+    }
+
+    fn show(flag: &bool) -> String {
+        flag.to_string()
+    }
+}
+
+/// A stack size in bytes, rounded up to whole KiB.
+pub(crate) struct StackSize;
+
+impl Form for StackSize {
+    type Value = usize;
+
+    fn read(text: &str, _: Cpus) -> Result<usize, String> {
+        match text.parse::<bytesize::ByteSize>().map(|size| size.as_u64()) {
+            Ok(bytes @ 64_000..=bytesize::GIB) => Ok((bytes as usize).next_multiple_of(1024)),
+            Ok(_) => Err("is out of range".to_owned()),
+            Err(_) => Err("is not a size in bytes".to_owned()),
+        }
+    }
+
+    fn accepted() -> String {
+        "a size from `64KiB` to `1GiB`, such as `8MiB`".to_owned()
+    }
+
+    fn show(bytes: &usize) -> String {
+        match bytes >> 10 {
+            kib if kib % 1024 == 0 => format!("{}MiB", kib >> 10),
+            kib => format!("{kib}KiB"),
+        }
+    }
+}
+
+pub(crate) struct Nice;
+
+impl Form for Nice {
+    type Value = i32;
+
+    fn read(text: &str, _: Cpus) -> Result<i32, String> {
+        text.parse()
+            .ok()
+            .filter(|level| (-20..=19).contains(level))
+            .ok_or_else(|| "is not a nice level".to_owned())
+    }
+
+    fn accepted() -> String {
+        "a whole number from -20 (most favoured) to 19 (least)".to_owned()
+    }
+
+    fn show(level: &i32) -> String {
+        level.to_string()
+    }
+}
+
+/// CPU numbers in ascending order, written as for `taskset --cpu-list`.
+pub(crate) struct CpuList;
+
+impl CpuList {
+    const LAST_CPU: usize = 1023;
+}
+
+impl Form for CpuList {
+    type Value = Vec<usize>;
+
+    const TAKES_LIST: bool = true;
+
+    fn read(text: &str, _: Cpus) -> Result<Vec<usize>, String> {
+        let mut ranges = Vec::new();
+        for range in text.split(',') {
+            let (first, last) = range.split_once('-').unwrap_or((range, range));
+            match (first.trim().parse(), last.trim().parse()) {
+                (Ok(first), Ok(last @ 0..=Self::LAST_CPU)) if first <= last => {
+                    ranges.push((first, last))
+                }
+                _ => return Err("is not a list of CPUs".to_owned()),
+            }
+        }
+        ranges.sort_unstable();
+let mut cpus = Vec::new();
+for (first, last) in ranges {
+    let unlisted = cpus.last().map_or(0, |listed| listed + 1);
+    cpus.extend(first.max(unlisted)..=last);
+}
+Ok(cpus)
+    }
+
+    fn accepted() -> String {
+        format!(
+            "CPU numbers from 0 to {} and ranges of them, such as `[0, 1]` or `[0-3, 8]`",
+            Self::LAST_CPU
+        )
+    }
+
+    fn show(cpus: &Vec<usize>) -> String {
+        let show_run = |run: &[usize]| match run {
+            [first, .., last] => format!("{first}-{last}"),
+            _ => run[0].to_string(),
+        };
+        let runs: Vec<_> = cpus.chunk_by(|a, b| a + 1 == *b).map(show_run).collect();
+        runs.join(",")
+    }
+}
+
+/// The name of another pool.
+pub(crate) struct PoolName;
+
+impl Form for PoolName {
+    type Value = String;
+
+    fn read(text: &str, _: Cpus) -> Result<String, String> {
+        Ok(text.to_owned())
+    }
+
+    fn accepted() -> String {
+        "the name of a pool in this file".to_owned()
+    }
+
+    fn show(name: &String) -> String {
+        name.clone()
+    }
+}
+
+/// An enum that is written as one of a few words.
+pub(crate) trait Words: Copy + PartialEq + 'static {
+    const WORDS: &[(&str, Self)];
+
+    fn word(self) -> &'static str {
+        let found = Self::WORDS.iter().find(|(_, value)| *value == self);
+        found.expect("every variant has a word").0
+    }
+}
+
+/// One of the words of `T`, in any case and with any separator.
+pub(crate) struct Choice<T>(PhantomData<T>);
+
+impl<T: Words> Form for Choice<T> {
+    type Value = T;
+
+    fn read(text: &str, _: Cpus) -> Result<T, String> {
+        match T::WORDS.iter().find(|(word, _)| same_word(text, word)) {
+            Some((_, value)) => Ok(*value),
+            None => Err(format!(
+                "is not known{}",
+                did_you_mean(text, T::WORDS.iter().map(|(word, _)| *word))
+            )),
+        }
+    }
+
+    fn accepted() -> String {
+        let words: Vec<_> = T::WORDS
+            .iter()
+            .map(|(word, _)| Quoted(word).to_string())
+            .collect();
+        one_of(words.iter().map(String::as_str))
+    }
+
+    fn show(value: &T) -> String {
+        value.word().to_owned()
+    }
+}
+
+/// Declares an enum together with its words.
+macro_rules! words {
+    ($(#[$meta:meta])* $vis:vis enum $name:ident { $($(#[$doc:meta])* $variant:ident = $word:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        $vis enum $name { $($(#[$doc])* $variant,)* }
+
+        impl $crate::config::values::Words for $name {
+            const WORDS: &[(&str, Self)] = &[$(($word, Self::$variant),)*];
+        }
+    };
+}
+pub(super) use words;

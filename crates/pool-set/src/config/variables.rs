@@ -1,0 +1,70 @@
+//! `${VAR}` and `${VAR:-default}`.
+//!
+//! Variables are expanded in values, after parsing, so one can never add keys to the file and a
+//! comment may mention one that is not set. But to YAML, the braces in `{ size: ${N:-4} }` are
+//! structure. So the parser sees them masked as Unicode noncharacters, which no text contains.
+
+use std::borrow::Cow;
+
+use crate::text::Quoted;
+
+const MASKS: [(char, char); 3] = [('{', '\u{fdd0}'), ('}', '\u{fdd1}'), (',', '\u{fdd2}')];
+
+/// Hides the punctuation of each `${...}` from the parser.
+pub(super) fn mask(text: &str) -> String {
+    let mut depth = 0_usize;
+    let mut previous = ' ';
+    let mask_one = |c| {
+        depth = match c {
+            '{' if previous == '$' => depth + 1,
+            '\n' | '\r' => 0,
+            _ => depth,
+        };
+        previous = c;
+        if depth == 0 {
+            return c;
+        }
+        depth -= usize::from(c == '}');
+        MASKS
+            .iter()
+            .find(|(plain, _)| *plain == c)
+            .map_or(c, |(_, masked)| *masked)
+    };
+    text.chars().map(mask_one).collect()
+}
+
+pub(super) fn unmask(text: &str) -> String {
+    let unmask_one = |c| {
+        MASKS
+            .iter()
+            .find(|(_, masked)| *masked == c)
+            .map_or(c, |(plain, _)| *plain)
+    };
+    text.chars().map(unmask_one).collect()
+}
+
+/// Expands the variables in one value. As in a shell, an empty variable takes the default.
+pub(super) fn expand(
+    text: &str,
+    lookup: impl Fn(&str) -> Option<String>,
+) -> Result<Cow<'_, str>, String> {
+    if !text.contains("${") {
+        return Ok(text.into());
+    }
+    if text.split("${").skip(1).any(|rest| !rest.contains('}')) {
+        return Err(format!(
+            "{} has a `${{` that is not closed, or one inside another",
+            Quoted(text)
+        ));
+    }
+    let value_of = |name: &str| {
+        lookup(name)
+            .filter(|value| !value.is_empty())
+            .map(Some)
+            .ok_or(())
+    };
+    shellexpand::env_with_context(text, value_of).map_err(|error| {
+        let name = Quoted(&error.var_name);
+        format!("the environment variable {name} is not set; set it, or give a default as in `${{NAME:-4}}`")
+    })
+}

@@ -1,0 +1,83 @@
+//! Users' text in messages.
+
+use std::fmt::{self, Write};
+
+/// Longer text is cut short in messages, and gets no suggestion.
+const LONGEST_SHOWN: usize = 80;
+/// A suggestion is a courtesy, and must not make a huge file slow to refuse.
+const MAX_CANDIDATES: usize = 1000;
+
+/// Shows text on one line, with whatever is invisible or steers a terminal escaped.
+pub(crate) struct Escaped<'a>(pub &'a str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| match c {
+            '"' | '\'' | '\\' => f.write_char(c),
+            _ if c.is_alphanumeric() => f.write_char(c),
+            _ => write!(f, "{}", c.escape_debug()),
+        })
+    }
+}
+
+/// Shows text [`Escaped`], between backticks, and cut short if it is long.
+pub(crate) struct Quoted<'a>(pub &'a str);
+
+impl fmt::Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.char_indices().nth(LONGEST_SHOWN) {
+            Some((end, _)) => write!(f, "`{}...`", Escaped(&self.0[..end])),
+            None => write!(f, "`{}`", Escaped(self.0)),
+        }
+    }
+}
+
+/// The letters of a word without their case or separators: `CallerRuns` is `caller-runs`.
+pub(crate) fn fold(word: &str) -> impl Iterator<Item = char> {
+    word.chars()
+        .filter(|c| !matches!(c, '-' | '_' | ' '))
+        .flat_map(char::to_lowercase)
+}
+
+/// Whether two spellings are the same word.
+pub(crate) fn same_word(a: &str, b: &str) -> bool {
+    fold(a).eq(fold(b))
+}
+
+/// " (did you mean `x`?)" for the candidate most like `word`, or nothing if none is close.
+pub(crate) fn did_you_mean<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> String {
+    if word.len() > LONGEST_SHOWN {
+        return String::new();
+    }
+    let word: String = fold(word).collect();
+    let likeness = |candidate: &str| {
+        let candidate: String = fold(candidate).collect();
+        let longest = word.chars().count().max(candidate.chars().count()).max(1);
+        let by_edits = 1.0 - strsim::osa_distance(&word, &candidate) as f64 / longest as f64;
+        let is_part = word.len().min(candidate.len()) >= 3
+            && (candidate.contains(&word) || word.contains(&candidate));
+        if is_part {
+            0.5 + by_edits / 4.0
+        } else {
+            by_edits
+        }
+    };
+    candidates.into_iter().take(MAX_CANDIDATES)
+        .map(|candidate| (likeness(candidate), candidate))
+        .filter(|(likeness, _)| *likeness >= 0.5)
+        .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        .map(|(_, best)| format!(" (did you mean {}?)", Quoted(best)))
+        .unwrap_or_default()
+}
+
+/// "a, b or c".
+pub(crate) fn one_of<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    match words.into_iter().collect::<Vec<_>>().as_slice() {
+        [] => String::new(),
+        [only] => (*only).to_owned(),
+        [most @ .., last] => format!("{} or {last}", most.join(", ")),
+    }
+}
