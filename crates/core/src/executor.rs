@@ -154,6 +154,12 @@ impl ExecutorHandle {
         Self(pool)
     }
 
+    /// Whether the calling code holds the pool up, so that it must not wait for it.
+    #[doc(hidden)]
+    pub fn is_own_thread(&self) -> bool {
+        self.0.core().is_own_thread()
+    }
+
     #[inline]
     pub(crate) fn offer(
         &self,
