@@ -27,6 +27,7 @@ pools:
   timers:
     type: scheduled
     missed_ticks: skip
+    delayed_after_shutdown: false # a distant timer must not hold up shutdown
 
   # Entries are written in order, and a writer waits rather than lose one.
   audit:

@@ -1,4 +1,4 @@
-//! Why a configuration was refused.
+//! Why a configuration was refused, or a pool not found.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -168,3 +168,15 @@ impl Problems {
         }
     }
 }
+
+/// A set has no pool of that name, or the pool is of another type.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LookupError(pub(crate) String);
+
+impl fmt::Display for LookupError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for LookupError {}

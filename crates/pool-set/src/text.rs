@@ -65,7 +65,9 @@ pub(crate) fn did_you_mean<'a>(
             by_edits
         }
     };
-    candidates.into_iter().take(MAX_CANDIDATES)
+    candidates
+        .into_iter()
+        .take(MAX_CANDIDATES)
         .map(|candidate| (likeness(candidate), candidate))
         .filter(|(likeness, _)| *likeness >= 0.5)
         .reduce(|best, next| if next.0 > best.0 { next } else { best })
@@ -80,4 +82,13 @@ pub(crate) fn one_of<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
         [only] => (*only).to_owned(),
         [most @ .., last] => format!("{} or {last}", most.join(", ")),
     }
+}
+
+/// Says that none of `pools` is called `name`, and which one may have been meant.
+pub(crate) fn no_such_pool<'a>(name: &str, pools: impl IntoIterator<Item = &'a str>) -> String {
+    format!(
+        "there is no pool {}{}",
+        Quoted(name),
+        did_you_mean(name, pools)
+    )
 }

@@ -4,6 +4,9 @@
 #[doc(inline)]
 pub use poolworks_core::{Cancelled, is_cancelled, sleep};
 
+#[cfg(feature = "yaml")]
+pub use poolworks_pool_set::prometheus_client;
+
 #[doc(inline)]
 pub use poolworks_fork_join::{block_in_place, current_parallelism, invoke_all, join, scope};
 
@@ -29,5 +32,12 @@ pub mod prelude {
     #[doc(no_inline)]
     pub use poolworks_fork_join::{
         ForkJoinBuilder, ForkJoinHandle, ForkJoinPool, Forked, RecursiveTask, Scope,
+    };
+    #[cfg(feature = "yaml")]
+    #[doc(no_inline)]
+    pub use poolworks_pool_set::{
+        Change, Changes, ConfigError, ConfigLoader, LookupError, PoolConfig, PoolMetrics, PoolSet,
+        PoolSetBuilder, PoolSetConfig, PoolSetHandle, PoolType, Problem, Report, Setting,
+        ShutdownReport, Unfinished,
     };
 }

@@ -9,7 +9,7 @@ use super::section::{Context, Section, also_on};
 use super::tree::{Content, Entry, Node};
 use super::{ConfigLoader, Cpus, PoolSetConfig, WatchdogConfig};
 use crate::error::{ConfigError, Problem, Problems};
-use crate::text::{Quoted, did_you_mean, same_word};
+use crate::text::{Quoted, no_such_pool, same_word};
 
 const MAX_NAME_BYTES: usize = 200;
 
@@ -193,13 +193,10 @@ struct Names<'a> {
 
 impl Names<'_> {
     fn find(&self, name: &str) -> Result<usize, String> {
-        self.index.get(name).copied().ok_or_else(|| {
-            format!(
-                "there is no pool {}{}",
-                Quoted(name),
-                did_you_mean(name, self.in_order.iter().copied())
-            )
-        })
+        self.index
+            .get(name)
+            .copied()
+            .ok_or_else(|| no_such_pool(name, self.in_order.iter().copied()))
     }
 }
 

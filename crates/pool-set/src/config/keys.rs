@@ -3,7 +3,9 @@
 
 use std::marker::PhantomData;
 
-use super::pool::{MissedTicks, OnPanic, Policy, PoolType, QueueKind, Workload};
+use poolworks_executors::{MissedTicks, OnPanic};
+
+use super::pool::{Policy, PoolType, QueueKind, Workload};
 use super::values::{
     Capacity, Choice, CpuCount, CpuList, Flag, Nice, PoolName, StackSize, Threads, Time,
 };
@@ -36,6 +38,7 @@ keys! { POOL_KEYS:
     CORE_SIZE = "core_size", Threads<0>, Live;
     MAX_SIZE = "max_size", Threads<1>, Live;
     KEEP_ALIVE = "keep_alive", Time, Live;
+    FORK_JOIN_KEEP_ALIVE = "keep_alive", Time, AtStart;
     CORE_TIMEOUT = "core_timeout", Flag, Live;
     EAGER_GROWTH = "eager_growth", Flag, AtStart;
     PRESTART = "prestart", Flag, Live;
@@ -44,6 +47,7 @@ keys! { POOL_KEYS:
     REJECTION = "rejection", Choice<Policy>, Live;
     MAX_SPARES = "max_spares", Threads<0>, AtStart;
     GLOBAL = "global", Flag, AtStart;
+    STRICT_ORDER = "strict_order", Flag, AtStart;
     MISSED_TICKS = "missed_ticks", Choice<MissedTicks>, AtStart;
     ON_PANIC = "on_panic", Choice<OnPanic>, AtStart;
     DELAYED_AFTER_SHUTDOWN = "delayed_after_shutdown", Flag, AtStart;

@@ -14,6 +14,7 @@ mod values;
 mod variables;
 mod yaml;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
@@ -87,6 +88,46 @@ impl PoolSetConfig {
     /// What `physical_cpus` stood for in formulas.
     pub fn physical_cpus(&self) -> usize {
         self.cpus.physical
+    }
+
+    /// The same configuration without its pools.
+    pub(crate) fn emptied(&self) -> Self {
+        Self {
+            pools: Vec::new(),
+            shutdown_order: Vec::new(),
+            ..self.clone()
+        }
+    }
+
+    /// Takes over the pools that `earlier` has and this lacks, and returns their names.
+    pub(crate) fn keep_pools_of(&mut self, earlier: &Self) -> Vec<String> {
+        let present: HashSet<_> = self.shutdown_order.iter().cloned().collect();
+        let kept: Vec<_> = earlier
+            .pools
+            .iter()
+            .filter(|pool| !present.contains(pool.name()))
+            .collect();
+        let feeders: HashSet<_> = kept
+            .iter()
+            .filter(|pool| pool.run_on().is_some())
+            .map(|pool| pool.name())
+            .collect();
+        for (index, name) in earlier
+            .shutdown_order
+            .iter()
+            .enumerate()
+            .filter(|(_, name)| !present.contains(*name))
+        {
+            // A scheduler stays before the pool that it runs tasks on, wherever that has gone.
+            let index = if feeders.contains(name.as_str()) {
+                0
+            } else {
+                index.min(self.shutdown_order.len())
+            };
+            self.shutdown_order.insert(index, name.clone());
+        }
+        self.pools.extend(kept.iter().copied().cloned());
+        kept.iter().map(|pool| pool.name().to_owned()).collect()
     }
 }
 

@@ -3,6 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use poolworks_executors::{Executors, MissedTicks, OnPanic};
+
 use super::formula;
 use super::keys::*;
 use super::section::{Context, Section, Setting};
@@ -12,7 +14,6 @@ use crate::error::Problem;
 use crate::text::same_word;
 
 const DEFAULT_CAPACITY: usize = 10_000;
-const DEFAULT_CACHED_SIZE: usize = 10_000;
 const DEFAULT_KEEP_ALIVE: Duration = Duration::from_secs(60);
 const DEFAULT_MAX_SPARES: usize = 256;
 const DEFAULT_TASK_LIMIT: Duration = Duration::from_secs(60);
@@ -64,19 +65,16 @@ words! {
     }
 }
 
-words! {
-    pub(crate) enum MissedTicks {
-        CatchUp = "catch-up",
-        Skip = "skip",
-        Delay = "delay",
-    }
+impl Words for MissedTicks {
+    const WORDS: &[(&str, Self)] = &[
+        ("catch-up", Self::CatchUp),
+        ("skip", Self::Skip),
+        ("delay", Self::Delay),
+    ];
 }
 
-words! {
-    pub(crate) enum OnPanic {
-        Continue = "continue",
-        Stop = "stop",
-    }
+impl Words for OnPanic {
+    const WORDS: &[(&str, Self)] = &[("continue", Self::Continue), ("stop", Self::Stop)];
 }
 
 words! {
@@ -99,6 +97,7 @@ pub struct PoolConfig {
     pub(crate) stack_size: Option<usize>,
     pub(crate) nice: Option<i32>,
     pub(crate) affinity: Option<Vec<usize>>,
+    pub(crate) prestart: bool,
     pub(crate) measure: bool,
     pub(crate) task_limit: Duration,
     pub(crate) workload: Workload,
@@ -119,7 +118,6 @@ pub(crate) struct ExecutorConfig {
     pub keep_alive: Duration,
     pub core_timeout: bool,
     pub eager_growth: bool,
-    pub prestart: bool,
     pub queue: QueueKind,
     /// `None` is unbounded. A synchronous queue has 0.
     pub capacity: Option<usize>,
@@ -130,12 +128,14 @@ pub(crate) struct ExecutorConfig {
 pub(crate) struct ForkJoinConfig {
     pub size: usize,
     pub max_spares: usize,
+    pub keep_alive: Duration,
     pub global: bool,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct ScheduledConfig {
     pub size: usize,
+    pub strict_order: bool,
     pub missed_ticks: MissedTicks,
     pub on_panic: OnPanic,
     pub delayed_after_shutdown: bool,
@@ -242,12 +242,14 @@ impl PoolConfig {
             PoolType::Io => Workload::Io,
             _ => Workload::Mixed,
         };
+        let has_core_threads = !matches!(pool_type, PoolType::Cached | PoolType::ForkJoin);
         let mut pool = Self {
             name: entry.key.clone(),
             pool_type,
             line: entry.line,
             settings: Vec::new(),
             kind,
+            prestart: has_core_threads && section.or(&PRESTART, false),
             stack_size: section.optional(&STACK_SIZE),
             nice: section.optional(&NICE),
             affinity: section.optional(&AFFINITY),
@@ -356,7 +358,6 @@ fn read_queued(section: &mut Section<'_, '_>, core_size: usize, max_size: usize)
         rejection: section.or(&REJECTION, Policy::Abort),
         keep_alive: section.or(&KEEP_ALIVE, DEFAULT_KEEP_ALIVE),
         core_timeout: section.or(&CORE_TIMEOUT, false),
-        prestart: section.or(&PRESTART, false),
         eager_growth: false,
     };
     if executor.core_timeout && executor.keep_alive.is_zero() {
@@ -401,7 +402,6 @@ fn read_single(section: &mut Section<'_, '_>) -> ExecutorConfig {
         rejection: section.or(&REJECTION, Policy::Abort),
         keep_alive: DEFAULT_KEEP_ALIVE,
         core_timeout: false,
-        prestart: section.or(&PRESTART, false),
         eager_growth: false,
     };
     if executor.rejection == Policy::CallerRuns {
@@ -413,32 +413,41 @@ fn read_single(section: &mut Section<'_, '_>) -> ExecutorConfig {
 fn read_cached(section: &mut Section<'_, '_>) -> ExecutorConfig {
     ExecutorConfig {
         core_size: 0,
-        max_size: section.or(&MAX_SIZE, DEFAULT_CACHED_SIZE),
+        max_size: section.or(&MAX_SIZE, Executors::CACHED_MAX_SIZE),
         queue: QueueKind::Synchronous,
         capacity: Some(0),
         rejection: section.or(&REJECTION, Policy::Abort),
         keep_alive: section.or(&KEEP_ALIVE, DEFAULT_KEEP_ALIVE),
         core_timeout: false,
-        prestart: false,
         eager_growth: false,
     }
 }
 
 fn read_fork_join(section: &mut Section<'_, '_>) -> ForkJoinConfig {
-    ForkJoinConfig {
+    let fork_join = ForkJoinConfig {
         size: section.or(&SIZE, section.context.cpus.logical),
         max_spares: section.or(&MAX_SPARES, DEFAULT_MAX_SPARES),
+        keep_alive: section.or(&FORK_JOIN_KEEP_ALIVE, DEFAULT_KEEP_ALIVE),
         global: section.or(&GLOBAL, false),
+    };
+    if fork_join.keep_alive.is_zero() {
+        section.refuse(&FORK_JOIN_KEEP_ALIVE, "must be more than zero");
     }
+    fork_join
 }
 
 fn read_scheduled(section: &mut Section<'_, '_>) -> ScheduledConfig {
-    ScheduledConfig {
+    let scheduled = ScheduledConfig {
         size: section.or(&SIZE, 1),
+        strict_order: section.or(&STRICT_ORDER, false),
         missed_ticks: section.or(&MISSED_TICKS, MissedTicks::CatchUp),
         on_panic: section.or(&ON_PANIC, OnPanic::Continue),
         delayed_after_shutdown: section.or(&DELAYED_AFTER_SHUTDOWN, true),
         periodic_after_shutdown: section.or(&PERIODIC_AFTER_SHUTDOWN, false),
         run_on: section.optional(&RUN_ON),
+    };
+    if scheduled.strict_order && (scheduled.size > 1 || scheduled.run_on.is_some()) {
+        section.refuse(&STRICT_ORDER, "needs a `size` of 1 and no `run_on`");
     }
+    scheduled
 }

@@ -1,6 +1,5 @@
 //! The kinds of value that keys take: how each is read, described and shown.
 
-
 use std::marker::PhantomData;
 use std::time::Duration;
 
@@ -132,6 +131,15 @@ impl Form for Time {
         if text.parse::<f64>().is_ok() {
             return Err("has no unit".to_owned());
         }
+        // humantime panics on some sums at the very end of its range; these limits stay far below.
+        let digits = |number: &str| number.bytes().filter(u8::is_ascii_digit).count();
+        if text.len() > 100
+            || text
+                .split(char::is_alphabetic)
+                .any(|number| digits(number) > 10)
+        {
+            return Err("is too long".to_owned());
+        }
         // In lower case, `5M` is five minutes rather than five months.
         humantime::parse_duration(&text.to_lowercase()).map_err(|_| "is not a duration".to_owned())
     }
@@ -180,7 +188,7 @@ impl Form for StackSize {
 
     fn read(text: &str, _: Cpus) -> Result<usize, String> {
         match text.parse::<bytesize::ByteSize>().map(|size| size.as_u64()) {
-            Ok(bytes @ 64_000..=bytesize::GIB) => Ok((bytes as usize).next_multiple_of(1024)),
+            Ok(bytes @ 65_536..=bytesize::GIB) => Ok((bytes as usize).next_multiple_of(1024)),
             Ok(_) => Err("is out of range".to_owned()),
             Err(_) => Err("is not a size in bytes".to_owned()),
         }
@@ -232,7 +240,7 @@ impl Form for CpuList {
     const TAKES_LIST: bool = true;
 
     fn read(text: &str, _: Cpus) -> Result<Vec<usize>, String> {
-        let mut ranges = Vec::new();
+        let mut ranges: Vec<(usize, usize)> = Vec::new();
         for range in text.split(',') {
             let (first, last) = range.split_once('-').unwrap_or((range, range));
             match (first.trim().parse(), last.trim().parse()) {
@@ -243,12 +251,12 @@ impl Form for CpuList {
             }
         }
         ranges.sort_unstable();
-let mut cpus = Vec::new();
-for (first, last) in ranges {
-    let unlisted = cpus.last().map_or(0, |listed| listed + 1);
-    cpus.extend(first.max(unlisted)..=last);
-}
-Ok(cpus)
+        let mut cpus = Vec::new();
+        for (first, last) in ranges {
+            let unlisted = cpus.last().map_or(0, |listed| listed + 1);
+            cpus.extend(first.max(unlisted)..=last);
+        }
+        Ok(cpus)
     }
 
     fn accepted() -> String {

@@ -77,6 +77,10 @@ fn bad_values_are_refused() {
         ("queue_capacity: 10.000", &["plain digits"]),
         ("queue_capacity: 10,000", &["plain digits"]),
         ("task_limit: 60", &["has no unit", "`60s`"]),
+        (
+            "task_limit: 18446744073709551615s 1000ms",
+            &["too long", "`never`"],
+        ),
         ("task_limit: -1s", &["not a duration"]),
         (
             "rejection: blok",
@@ -167,6 +171,16 @@ fn a_key_that_means_nothing_for_its_type_is_refused() {
 
 #[test]
 fn settings_that_are_missing_or_contradict_each_other_are_refused() {
+    assert_refused(
+        &["type: fork-join", "keep_alive: 0s"],
+        "keep_alive",
+        &["more than zero"],
+    );
+    assert_refused(
+        &["type: scheduled", "size: 2", "strict_order: true"],
+        "strict_order",
+        &["`size` of 1"],
+    );
     assert_refused(&["size: 2"], "type", &["is missing", "`cpu`"]);
     assert_refused(&["type: fixed"], "size", &["is missing"]);
     assert_refused(

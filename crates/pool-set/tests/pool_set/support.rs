@@ -1,8 +1,11 @@
 //! What the tests share.
 
 use std::path::PathBuf;
+use std::sync::mpsc::{Receiver, channel};
 
-use poolworks_pool_set::{ConfigLoader, PoolSetConfig};
+use poolworks_core::{Executor, ExecutorHandle};
+use poolworks_pool_set::{ConfigLoader, PoolSet, PoolSetConfig, Report};
+use poolworks_testkit::{Gate, PATIENCE};
 
 /// A path in the repository.
 pub fn in_repository(path: &str) -> PathBuf {
@@ -33,4 +36,43 @@ pub fn assert_mentions(text: impl ToString, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is missing from:\n{text}");
     }
+}
+
+/// Builds a set from good YAML, for eight CPUs.
+#[track_caller]
+pub fn set(yaml: &str) -> PoolSet {
+    PoolSet::new(config(yaml)).unwrap()
+}
+
+/// What a set has reported.
+pub struct Reports(pub Receiver<Report>);
+
+impl Reports {
+    #[track_caller]
+    pub fn next(&self) -> Report {
+        self.0.recv_timeout(PATIENCE).expect("no report came")
+    }
+}
+
+pub fn reporting_set(config: PoolSetConfig) -> (PoolSet, Reports) {
+    let (sender, reports) = channel();
+    let builder =
+        PoolSet::builder(config).on_report(move |report| drop(sender.send(report.clone())));
+    (builder.build().unwrap(), Reports(reports))
+}
+
+/// Holds `threads` of the pool's threads until the gate is opened.
+#[track_caller]
+pub fn occupy(pool: &ExecutorHandle, threads: usize) -> Gate {
+    let gate = Gate::new();
+    (0..threads).for_each(|_| pool.execute(gate.task()).unwrap());
+    gate.await_arrivals(threads);
+    gate
+}
+
+/// Fills the queue of an occupied pool, and says how many tasks it took.
+pub fn admissions(pool: &ExecutorHandle) -> usize {
+    (0..100_000)
+        .take_while(|_| pool.try_execute(|| ()).is_ok())
+        .count()
 }

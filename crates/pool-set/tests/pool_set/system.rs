@@ -1,0 +1,140 @@
+//! What a set asks of Linux, and of the process.
+
+use std::thread;
+use std::time::Duration;
+
+use poolworks_core::{Executor, ExecutorService};
+use poolworks_pool_set::{PoolSet, PoolSetConfig};
+use poolworks_testkit::watchdog;
+use rustix::process::getpriority_process;
+use rustix::thread::{CpuSet, gettid, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+use crate::support::{assert_mentions, config, eight_cpus, in_repository, occupy, set};
+
+fn only(cpu: usize) -> CpuSet {
+    let mut cpus = CpuSet::new();
+    cpus.set(cpu);
+    cpus
+}
+
+#[test]
+fn cpus_follows_what_the_process_may_use() {
+    let pinned = thread::spawn(|| {
+        sched_setaffinity(None, &only(sched_getcpu())).unwrap();
+        PoolSetConfig::from_yaml("pools: { p: { type: cpu } }").unwrap()
+    });
+    let config = pinned.join().unwrap();
+    assert_eq!(
+        (
+            config.cpus(),
+            config.physical_cpus(),
+            config.pools()[0].max_size()
+        ),
+        (1, 1, 2)
+    );
+}
+
+#[test]
+fn nice_and_affinity_apply_to_their_own_pool_only() {
+    watchdog(|| {
+        let tuning = || {
+            (
+                getpriority_process(Some(gettid())).unwrap(),
+                sched_getaffinity(None).unwrap(),
+            )
+        };
+        let cpu = sched_getcpu();
+        let pools = set(&format!(
+            "pools: {{ low: {{ type: cpu, nice: 19, affinity: [{cpu}] }}, io: {{ type: io }} }}"
+        ));
+        let io = pools.executor("io").unwrap();
+        let task = pools
+            .executor("low")
+            .unwrap()
+            .submit(move || (tuning(), io.submit(tuning).unwrap().join().unwrap()));
+        assert_eq!(task.unwrap().join().unwrap(), ((19, only(cpu)), tuning()));
+    });
+}
+
+#[test]
+fn a_pool_that_the_system_refuses_leaves_the_rest_of_a_reload_undone() {
+    watchdog(|| {
+        let pools = set("pools: { a: { type: fixed, size: 1 }, b: { type: io } }");
+        let before = pools.config();
+        let error = pools.reload(config(
+            "watchdog: true
+pools:
+  a: { type: fixed, size: 2 }
+  c: { type: cpu }
+  d: { type: cpu, affinity: 1023 }",
+        ));
+        assert_mentions(
+            error.unwrap_err(),
+            &["line 5: pool `d`, key `affinity`", "no CPU 1023"],
+        );
+        assert_eq!(pools.config(), before);
+        assert_eq!(pools.executor("a").unwrap().stats().max_size, 1);
+        assert!(!pools.executor("b").unwrap().is_shutdown());
+        assert!(pools.executor("c").is_err());
+    });
+}
+
+/// The only test in this process that uses the global pool.
+#[test]
+fn the_global_pool_is_claimed_by_a_set_that_builds_and_outlives_it() {
+    watchdog(|| {
+        let broken = config(
+            "pools: { a: { type: fork-join, global: true }, b: { type: cpu, affinity: 1023 } }",
+        );
+        assert_mentions(PoolSet::new(broken).unwrap_err(), &["affinity"]);
+
+        let service = || {
+            eight_cpus()
+                .load_path(in_repository("configs/service.yaml"))
+                .unwrap()
+        };
+        let pools = PoolSet::new(service()).unwrap();
+        assert_eq!(
+            poolworks_fork_join::ForkJoinPool::global().name(),
+            "compute"
+        );
+        for (name, _) in pools.stats() {
+            assert_eq!(
+                pools
+                    .executor(&name)
+                    .unwrap()
+                    .submit(|| 7)
+                    .unwrap()
+                    .join()
+                    .unwrap(),
+                7
+            );
+        }
+        assert!(pools.reload(service()).unwrap().is_empty());
+        assert_mentions(
+            pools.reload(config("pools: {}")).unwrap_err(),
+            &["`compute`", "cannot be removed"],
+        );
+        let rival = PoolSet::new(config(
+            "pools: { other: { type: fork-join, global: true } }",
+        ));
+        assert_mentions(
+            rival.unwrap_err(),
+            &["line 1: pool `other`, key `global`", "`compute`"],
+        );
+
+        let gate = occupy(&pools.executor("compute").unwrap(), 1);
+        assert_mentions(
+            pools.close(Duration::from_millis(20)),
+            &["pool `compute`: 1 still running"],
+        );
+        gate.open();
+        drop(pools);
+
+        let again = set(
+            "pools: { t: { type: scheduled, run_on: compute }, compute: { type: fork-join, global: true, size: 3 } }",
+        );
+        assert_eq!(poolworks_fork_join::current_parallelism(), 3);
+        assert!(again.close(Duration::MAX).is_clean());
+    });
+}
