@@ -17,6 +17,7 @@
 mod executor;
 mod join;
 mod loops;
+mod pool_set;
 mod scope;
 mod timer;
 mod work;
@@ -37,5 +38,6 @@ pub fn all(threads: usize) -> Vec<Suite> {
         loops::suite(threads),
         executor::suite(threads),
         timer::suite(threads),
+        pool_set::suite(threads),
     ]
 }

@@ -1,6 +1,6 @@
 //! Detached and submitted tasks, beside other thread pools and the JDK's.
 
-mod jobs;
+pub(super) mod jobs;
 mod pools;
 
 use std::time::Duration;
