@@ -5,6 +5,8 @@
 //! lane's shelf only when a thief asks for it, or takes it by force. Every piece of shared work
 //! hangs in a tree of *nodes*, which tells a waiting thread what it may run.
 
+pub mod par;
+
 mod barrier;
 mod frame;
 mod join;

@@ -8,7 +8,7 @@ pub use poolworks_core::{Cancelled, is_cancelled, sleep};
 pub use poolworks_pool_set::prometheus_client;
 
 #[doc(inline)]
-pub use poolworks_fork_join::{block_in_place, current_parallelism, invoke_all, join, scope};
+pub use poolworks_fork_join::{block_in_place, current_parallelism, invoke_all, join, par, scope};
 
 #[doc(inline)]
 pub use prelude::*;

@@ -1,0 +1,189 @@
+//! Moves values out of a `Vec` and into one, from many threads at once.
+//!
+//! Both work on the spare capacity of a `Vec` whose length is 0, so the `Vec` drops nothing.
+//!
+//! - V1. A [`Slots`] has sole access to its range of the buffer, for `'v`. Cutting keeps that true.
+//! - V2. A [`Values`] also owns an initialised value in each slot of its range, and drops those that
+//!   it does not hand out.
+//! - V3. Two ranges are joined only if they are adjacent, which is checked. That happens only within
+//!   one call of [`try_collect`], so they are of one buffer, and their pointers cover all of it.
+#![allow(unsafe_code)]
+
+use std::marker::PhantomData;
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::ptr::{self, NonNull};
+use std::{fmt, mem};
+
+use super::ending::Skip;
+use super::source::{Piece, Source, Zip};
+use super::split::drive;
+
+/// A range of a `Vec`'s spare capacity.
+struct Slots<'v, T> {
+    first: *mut T,
+    count: usize,
+    buffer: PhantomData<&'v mut [T]>,
+}
+
+// SAFETY: by V1 it is like a `&mut [T]`.
+unsafe impl<T: Send> Send for Slots<'_, T> {}
+
+impl<'v, T> Slots<'v, T> {
+    /// The first `count` slots of an empty `Vec`.
+    fn of(vec: &'v mut Vec<T>, count: usize) -> Self {
+        assert!(vec.is_empty() && count <= vec.capacity());
+        Self::at(vec.as_mut_ptr(), count)
+    }
+
+    fn at(first: *mut T, count: usize) -> Self {
+        Self {
+            first,
+            count,
+            buffer: PhantomData,
+        }
+    }
+
+    /// Removes the first `count` slots.
+    fn take_front(&mut self, count: usize) -> Self {
+        self.count = self.count.checked_sub(count).expect("enough slots");
+        let rest = self.first.wrapping_add(count);
+        Self::at(mem::replace(&mut self.first, rest), count)
+    }
+}
+
+impl<'v, T: Send> Piece for Slots<'v, T> {
+    type Item = Self;
+
+    fn count(&self) -> u64 {
+        self.count as u64
+    }
+
+    fn cut(mut self, count: u64) -> (Self, Self) {
+        (self.take_front(count as usize), self)
+    }
+
+    fn items(mut self) -> impl Iterator<Item = Self> {
+        (0..self.count).map(move |_| self.take_front(1))
+    }
+}
+
+/// Values that lie in a range of a `Vec`'s spare capacity.
+pub struct Values<'v, T>(Slots<'v, T>);
+
+impl<T> Default for Values<'_, T> {
+    fn default() -> Self {
+        Self(Slots::at(NonNull::dangling().as_ptr(), 0))
+    }
+}
+
+impl<T> Drop for Values<'_, T> {
+    fn drop(&mut self) {
+        // SAFETY: these values are ours (V2).
+        unsafe { ptr::slice_from_raw_parts_mut(self.0.first, self.0.count).drop_in_place() }
+    }
+}
+
+impl<T> fmt::Debug for Values<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Values").field(&self.0.count).finish()
+    }
+}
+
+impl<'v, T> Values<'v, T> {
+    /// Takes over the values that follow ours.
+    fn append(&mut self, mut next: Self) {
+        if self.0.count == 0 {
+            self.0.first = next.0.first;
+        }
+        let adjacent = self.0.first.wrapping_add(self.0.count) == next.0.first;
+        assert!(adjacent, "results arrive in order (V3)");
+        self.0.count += mem::take(&mut next.0.count);
+    }
+
+    /// Fills the slots that follow ours with `results`, up to the first error.
+    #[inline]
+    fn fill<E>(
+        &mut self,
+        slots: Slots<'v, T>,
+        results: impl Iterator<Item = Result<T, E>>,
+    ) -> ControlFlow<E> {
+        // A local, whose count can stay in a register.
+        let mut written = Self(Slots::at(slots.first, 0));
+        for (index, result) in (0..slots.count).zip(results) {
+            match result {
+                // SAFETY: the slot is in the range of `slots`, which is ours (V1).
+                Ok(value) => unsafe { slots.first.add(index).write(value) },
+                Err(error) => return Break(error),
+            }
+            written.0.count = index + 1;
+        }
+        self.append(written);
+        Continue(())
+    }
+}
+
+impl<T: Send> Piece for Values<'_, T> {
+    type Item = T;
+
+    fn count(&self) -> u64 {
+        self.0.count()
+    }
+
+    fn cut(mut self, count: u64) -> (Self, Self) {
+        (Self(self.0.take_front(count as usize)), self)
+    }
+
+    fn items(mut self) -> impl Iterator<Item = T> {
+        (0..self.0.count).map(move |_| {
+            // Borrowed whole, or the closure would capture the slots without their destructor.
+            let values = &mut self;
+            // SAFETY: the value was ours (V2), and its slot has just left our range.
+            unsafe { values.0.take_front(1).first.read() }
+        })
+    }
+}
+
+impl<T: Send> Source for Vec<T> {
+    type Item = T;
+    type Storage = Self;
+    type Piece<'s>
+        = Values<'s, T>
+    where
+        Self: 's;
+
+    fn open<'s>(self, storage: &'s mut Self) -> Values<'s, T>
+    where
+        Self: 's,
+    {
+        let count = self.len();
+        *storage = self;
+        // SAFETY: 0 is always a valid length. The values pass to the result (V2).
+        unsafe { storage.set_len(0) };
+        Values(Slots::of(storage, count))
+    }
+}
+
+/// Writes each item's result straight to its place in a new `Vec`. `W` is a strand's scratch state.
+#[inline]
+pub(super) fn try_collect<P: Piece, W, T: Send, E: Send>(
+    piece: P,
+    init: impl Fn() -> W + Sync,
+    map: impl Fn(&mut W, P::Item) -> Result<T, E> + Sync,
+) -> Result<Vec<T>, E> {
+    let count = usize::try_from(piece.count()).expect("a Vec holds at most usize::MAX results");
+    let mut vec = Vec::with_capacity(count);
+    let values = drive(
+        Zip(piece, Slots::of(&mut vec, count)),
+        Skip::All,
+        |scratch: &mut Option<W>, values: &mut Values<'_, T>, Zip(batch, slots)| {
+            let scratch = scratch.get_or_insert_with(&init);
+            values.fill(slots, batch.items().map(|item| map(scratch, item)))
+        },
+        Values::append,
+    )?;
+    assert_eq!(values.0.count, count, "every item has a result");
+    mem::forget(values);
+    // SAFETY: `values` owned `count` values (V2) among the first `count` slots (V3), so one in each.
+    unsafe { vec.set_len(count) };
+    Ok(vec)
+}

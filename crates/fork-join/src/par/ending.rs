@@ -1,0 +1,115 @@
+//! How a loop ends early: after an error, a find or a panic.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use poolworks_core::Panic;
+
+/// Which items are skipped once a batch breaks off.
+#[derive(Clone, Copy)]
+pub(super) enum Skip {
+    /// All that have not started.
+    All,
+    /// Only later ones, so that the earliest possible break is found.
+    Later,
+}
+
+/// Some items were not run. The loop's [`Ending`] knows why.
+pub(super) struct Stopped;
+
+/// Passes a panic that cannot resume to the pool's handler.
+fn report_panic(panic: Panic) {
+    crate::pool::with_current(|pool| pool.core.report(panic));
+}
+
+/// Whether, and why, a loop ends early.
+pub(super) struct Ending<B> {
+    skip: Skip,
+    /// Batches that start here or later are skipped. Relaxed: a stale value costs one more batch,
+    /// and the cause is published by the lock.
+    limit: AtomicU64,
+    cause: Mutex<Cause<B>>,
+}
+
+struct Cause<B> {
+    /// The first in time.
+    panic: Option<Panic>,
+    /// The first in position.
+    broken: Option<(u64, B)>,
+}
+
+impl<B> Ending<B> {
+    pub(super) fn new(skip: Skip) -> Self {
+        Self {
+            skip,
+            limit: AtomicU64::new(u64::MAX),
+            cause: Mutex::new(Cause {
+                panic: None,
+                broken: None,
+            }),
+        }
+    }
+
+    pub(super) fn skips(&self, start: u64) -> bool {
+        start >= self.limit.load(Relaxed)
+    }
+
+    /// No code of the user's runs under the lock, destructors included.
+    fn cause(&self) -> MutexGuard<'_, Cause<B>> {
+        self.cause.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Runs code of the user's. A panic must stop the other strands now: unwinding through `offer`
+    /// would wait for them first.
+    #[inline]
+    pub(super) fn catch<T>(&self, body: impl FnOnce() -> Result<T, Stopped>) -> Result<T, Stopped> {
+        Panic::catch(body).unwrap_or_else(|panic| Err(self.panicked(panic)))
+    }
+
+    #[cold]
+    fn panicked(&self, panic: Panic) -> Stopped {
+        self.limit.store(0, Relaxed);
+        let mut cause = self.cause();
+        if cause.panic.is_none() {
+            cause.panic = Some(panic);
+        } else {
+            drop(cause);
+            report_panic(panic);
+        }
+        Stopped
+    }
+
+    #[cold]
+    pub(super) fn break_off(&self, start: u64, reason: B) -> Stopped {
+        let limit = match self.skip {
+            Skip::All => 0,
+            Skip::Later => start,
+        };
+        self.limit.fetch_min(limit, Relaxed);
+        let mut cause = self.cause();
+        let later = match cause.broken {
+            Some((earliest, _)) if earliest < start => Some((start, reason)),
+            _ => cause.broken.replace((start, reason)),
+        };
+        drop(cause);
+        drop(later);
+        Stopped
+    }
+
+    /// The loop's outcome, given that of its first strand.
+    pub(super) fn conclude<O>(self, output: Result<O, Stopped>) -> Result<O, B> {
+        output.map_err(|Stopped| {
+            let cause = self.cause.into_inner();
+            let Cause { panic, broken } = cause.unwrap_or_else(PoisonError::into_inner);
+            match (panic, broken) {
+                (None, Some((_, reason))) => reason,
+                (Some(panic), broken) => {
+                    Panic::catch(|| drop(broken)).unwrap_or_else(report_panic);
+                    panic.resume()
+                }
+                (None, None) => unreachable!("a loop stops only for a panic or a break"),
+            }
+        })
+    }
+}

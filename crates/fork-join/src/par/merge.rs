@@ -1,0 +1,233 @@
+//! Merges the sorted runs of a slice in parallel, through a buffer of the same length.
+//!
+//! Each pass merges the runs in pairs, from the slice to the buffer or back. Whatever the comparison
+//! answers, and wherever it panics, the slice ends up with each of its elements once:
+//!
+//! - M1. A [`Merge`] owns the elements of its two runs, and has sole access to as many free slots.
+//!   Taking a part off it, or moving an element, keeps that true.
+//! - M2. Dropping a `Merge` moves the elements that it still has to its slots. None is forgotten.
+//! - M3. So a pass moves every element, whether it returns or unwinds. [`Sides`] records beforehand
+//!   where they will be, and moves them home when it is dropped.
+//! - M4. An element is compared only where it lies before it is moved, so changes that the
+//!   comparison makes through interior mutability are kept.
+#![allow(unsafe_code)]
+
+use std::hint::select_unpredictable;
+use std::marker::PhantomData;
+use std::{mem, ptr, slice};
+
+use super::for_each;
+use crate::join;
+
+/// A merge of no more elements than this is not shared.
+const SMALLEST_MERGE: usize = 2048;
+
+/// Sorts a slice whose chunks of `run` elements are sorted, keeping equal elements in order.
+/// Each pass is cut into at least `parts` parts.
+pub(super) fn merge_runs<T: Send>(
+    slice: &mut [T],
+    mut run: usize,
+    parts: usize,
+    is_less: &(impl Fn(&T, &T) -> bool + Sync),
+) {
+    assert!(run > 0 && size_of::<T>() > 0);
+    let len = slice.len();
+    let largest_part = (len / parts).max(SMALLEST_MERGE);
+    let mut buffer = Vec::<T>::with_capacity(len);
+    let mut sides = Sides {
+        home: slice.as_mut_ptr(),
+        buffer: buffer.as_mut_ptr(),
+        len,
+        away: false,
+    };
+    // A last pass over one run brings it home, in parallel.
+    while run < len || sides.away {
+        run = run.min(len);
+        for_each(sides.pass(run), |merge| merge.share(largest_part, is_less));
+        run *= 2;
+    }
+}
+
+/// The slice and the buffer, of `len` slots each. All the elements are in one of them.
+struct Sides<T> {
+    home: *mut T,
+    buffer: *mut T,
+    len: usize,
+    away: bool,
+}
+
+impl<T> Sides<T> {
+    /// The merges that take every element to the other side, whether they are run or dropped.
+    fn pass(&mut self, run: usize) -> Vec<Merge<'_, T>> {
+        let mut merges = Vec::with_capacity(self.len.div_ceil(2 * run));
+        let (from, to) = match self.away {
+            true => (self.buffer, self.home),
+            false => (self.home, self.buffer),
+        };
+        self.away = !self.away;
+        let mut rest = Run::at(from, self.len);
+        while rest.len > 0 {
+            merges.push(Merge {
+                slots: to.wrapping_add(self.len - rest.len),
+                left: rest.take_front(run),
+                right: rest.take_front(run),
+                sides: PhantomData,
+            });
+        }
+        merges
+    }
+}
+
+impl<T> Drop for Sides<T> {
+    fn drop(&mut self) {
+        if self.away {
+            // SAFETY: all the elements are in the buffer (M3), which is a separate allocation.
+            unsafe { ptr::copy_nonoverlapping(self.buffer, self.home, self.len) }
+        }
+    }
+}
+
+/// Consecutive elements.
+struct Run<T> {
+    first: *mut T,
+    len: usize,
+}
+
+impl<T> Run<T> {
+    fn at(first: *mut T, len: usize) -> Self {
+        Self { first, len }
+    }
+
+    /// Removes the first `len` elements, or as many as there are.
+    fn take_front(&mut self, len: usize) -> Self {
+        let len = len.min(self.len);
+        self.len -= len;
+        let rest = self.first.wrapping_add(len);
+        Self::at(mem::replace(&mut self.first, rest), len)
+    }
+}
+
+/// Two sorted runs, and the free slots on the other side that they go to.
+struct Merge<'a, T> {
+    left: Run<T>,
+    right: Run<T>,
+    slots: *mut T,
+    sides: PhantomData<&'a mut [T]>,
+}
+
+// SAFETY: by M1 it is like three `&mut [T]`.
+unsafe impl<T: Send> Send for Merge<'_, T> {}
+
+impl<T> Drop for Merge<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        let Self { left, right, .. } = self;
+        // SAFETY: the elements are ours, and so are as many slots on the other side (M1).
+        unsafe {
+            ptr::copy_nonoverlapping(left.first, self.slots, left.len);
+            ptr::copy_nonoverlapping(right.first, self.slots.add(left.len), right.len);
+        }
+    }
+}
+
+impl<T: Send> Merge<'_, T> {
+    fn runs(&self) -> (&[T], &[T]) {
+        // SAFETY: the elements are ours (M1), and cannot be moved while `self` is borrowed.
+        let elements = |run: &Run<T>| unsafe { slice::from_raw_parts(run.first, run.len) };
+        (elements(&self.left), elements(&self.right))
+    }
+
+    /// Merges in parallel, in parts of at most `largest_part` elements.
+    fn share(mut self, largest_part: usize, is_less: &(impl Fn(&T, &T) -> bool + Sync)) {
+        let len = self.left.len + self.right.len;
+        if len <= largest_part {
+            return self.complete(is_less);
+        }
+        let front = self.take_smallest(len / 2, is_less);
+        join(
+            || front.share(largest_part, is_less),
+            || self.share(largest_part, is_less),
+        );
+    }
+
+    /// Removes the merge that fills the first `count` slots.
+    fn take_smallest(&mut self, count: usize, is_less: &impl Fn(&T, &T) -> bool) -> Self {
+        let (left, right) = self.runs();
+        // Bisect for the number that come from the left.
+        let (mut low, mut high) = (count.saturating_sub(right.len()), count.min(left.len()));
+        while low < high {
+            let middle = low.midpoint(high);
+            match is_less(&right[count - middle - 1], &left[middle]) {
+                true => high = middle,
+                false => low = middle + 1,
+            }
+        }
+        let front = Self {
+            left: self.left.take_front(low),
+            right: self.right.take_front(count - low),
+            ..*self
+        };
+        self.slots = self.slots.wrapping_add(front.left.len + front.right.len);
+        front
+    }
+
+    /// Merges on this thread. What is left when a run ends is moved by the drop (M2).
+    fn complete(mut self, is_less: &impl Fn(&T, &T) -> bool) {
+        match self.runs() {
+            ([.., last], [first, ..]) if is_less(first, last) => {}
+            _ => return,
+        }
+        // Each step waits for the one before it, so working at both ends is nearly twice as fast.
+        while let rounds @ 4.. = self.left.len.min(self.right.len) / 2 {
+            for _ in 0..rounds {
+                // SAFETY: a round takes at most two elements from a run, so neither is empty.
+                unsafe {
+                    self.move_smallest(is_less);
+                    self.move_largest(is_less);
+                }
+            }
+        }
+        while self.left.len > 0 && self.right.len > 0 {
+            // SAFETY: neither run is empty.
+            unsafe { self.move_smallest(is_less) };
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Neither run is empty.
+    #[inline(always)]
+    unsafe fn move_smallest(&mut self, is_less: &impl Fn(&T, &T) -> bool) {
+        let Self { left, right, .. } = self;
+        // SAFETY: both first elements and the first slot are ours (M1). Nothing changes until the
+        // comparison has returned (M4); then the element and its slot leave the merge together.
+        unsafe {
+            let from_right = is_less(&*right.first, &*left.first);
+            let smallest = select_unpredictable(from_right, right.first, left.first);
+            ptr::copy_nonoverlapping(smallest, self.slots, 1);
+            self.slots = self.slots.add(1);
+            for (run, taken) in [(left, !from_right), (right, from_right)] {
+                run.first = run.first.add(taken.into());
+                run.len -= usize::from(taken);
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Neither run is empty.
+    #[inline(always)]
+    unsafe fn move_largest(&mut self, is_less: &impl Fn(&T, &T) -> bool) {
+        let Self { left, right, .. } = self;
+        // SAFETY: as in `move_smallest`, with the last elements and the last slot.
+        unsafe {
+            let (left_last, right_last) =
+                (left.first.add(left.len - 1), right.first.add(right.len - 1));
+            let from_left = is_less(&*right_last, &*left_last);
+            let largest = select_unpredictable(from_left, left_last, right_last);
+            ptr::copy_nonoverlapping(largest, self.slots.add(left.len + right.len - 1), 1);
+            left.len -= usize::from(from_left);
+            right.len -= usize::from(!from_left);
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The one routine that shares out the items of every loop.
+//!
+//! A thread cuts its piece in two, offers the right part to thieves and goes into the left, until
+//! the piece is small enough to run as a *batch*. If nobody took the right part, the thread goes on
+//! into it. So each thread works from left to right through a *strand* of consecutive items, with
+//! one result and one scratch state, and only a steal starts another strand.
+//!
+//! A batch cannot be shared, so its size bounds how unevenly the work can fall. Batches start at one
+//! item, since nothing is known of the cost, and grow with the distance covered. They shrink again
+//! towards the strand's end, where other threads run out of work.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::Range;
+
+use super::ending::{Ending, Skip, Stopped};
+use super::source::Piece;
+use crate::join::{Offered, offer};
+use crate::seat::participate;
+use crate::{RecursiveTask, current_parallelism};
+
+/// Enough for the cost of a batch to vanish beside that of the cheapest items.
+const LARGEST_BATCH: u64 = 1024;
+
+/// A loop has at least this many batches for each thread, if it has as many items.
+const BATCHES_PER_THREAD: u64 = 8;
+
+/// Runs all the items of `piece` in parallel, and returns their result or the earliest break.
+///
+/// `run` adds a batch to the result of the items before it, and may keep state of its own in a `W`.
+/// `append` adds a stolen strand's result likewise. A default `O` is the result of no items.
+#[inline]
+pub(super) fn drive<P: Piece, W: Default, O: Default + Send, B: Send>(
+    piece: P,
+    skip: Skip,
+    run: impl Fn(&mut W, &mut O, P) -> ControlFlow<B> + Sync,
+    append: impl Fn(&mut O, O) + Sync,
+) -> Result<O, B> {
+    if piece.count() == 0 {
+        return Ok(O::default());
+    }
+    participate(|| {
+        let batches = BATCHES_PER_THREAD * current_parallelism() as u64;
+        let shared = Loop {
+            run: &run,
+            append: &append,
+            largest_batch: (piece.count() / batches).clamp(1, LARGEST_BATCH),
+            ending: Ending::new(skip),
+        };
+        let output = shared.strand(0, piece);
+        shared.ending.conclude(output)
+    })
+}
+
+/// The part of a loop that its strands share. Aligned, to keep it off the cache lines that the
+/// caller writes while it works.
+#[repr(align(128))]
+struct Loop<'a, P, W, O, B> {
+    /// Behind a pointer, so that the items' code is compiled apart from the recursion.
+    run: &'a (dyn Fn(&mut W, &mut O, P) -> ControlFlow<B> + Sync),
+    append: &'a (dyn Fn(&mut O, O) + Sync),
+    largest_batch: u64,
+    ending: Ending<B>,
+}
+
+struct Strand<W, O> {
+    /// The positions in the loop that the strand began with.
+    positions: Range<u64>,
+    scratch: W,
+    output: O,
+}
+
+impl<P: Piece, W: Default, O: Default + Send, B: Send> Loop<'_, P, W, O, B> {
+    /// Runs a piece, whose first item is at `start` in the loop, as a new strand.
+    fn strand(&self, start: u64, piece: P) -> Result<O, Stopped> {
+        // Destructors can panic too.
+        self.ending.catch(|| {
+            let mut strand = Strand {
+                positions: start..start + piece.count(),
+                scratch: W::default(),
+                output: O::default(),
+            };
+            self.walk(&mut strand, start, piece)?;
+            Ok(strand.output)
+        })
+    }
+
+    fn walk(&self, strand: &mut Strand<W, O>, mut start: u64, mut piece: P) -> Result<(), Stopped> {
+        loop {
+            let count = piece.count();
+            let margin = (start - strand.positions.start).min(strand.positions.end - start - count);
+            if count <= (margin / 2).max(1).min(self.largest_batch) {
+                return self.batch(strand, start, piece);
+            }
+            // A power of two near the middle, so that vector loops have no remainder.
+            let left_count = 1 << (count / 2 + count / 8).ilog2();
+            let (left, right) = piece.cut(left_count);
+            let right = Offer {
+                shared: self,
+                start: start + left_count,
+                piece: right,
+            };
+            let (left, right) = offer(right, || self.walk(strand, start, left));
+            left?;
+            match right {
+                Offered::Unstolen(right) => (start, piece) = (right.start, right.piece),
+                Offered::Stolen(output) => return self.take_over(strand, output?),
+            }
+        }
+    }
+
+    #[inline]
+    fn batch(&self, strand: &mut Strand<W, O>, start: u64, piece: P) -> Result<(), Stopped> {
+        if self.ending.skips(start) {
+            return Err(Stopped);
+        }
+        self.ending.catch(
+            || match (self.run)(&mut strand.scratch, &mut strand.output, piece) {
+                Continue(()) => Ok(()),
+                Break(reason) => Err(self.ending.break_off(start, reason)),
+            },
+        )
+    }
+
+    /// Appends the result of a stolen strand.
+    #[cold]
+    #[inline(never)]
+    fn take_over(&self, strand: &mut Strand<W, O>, next: Box<O>) -> Result<(), Stopped> {
+        self.ending.catch(|| {
+            (self.append)(&mut strand.output, *next);
+            Ok(())
+        })
+    }
+}
+
+/// The right part of a piece, while it can be stolen.
+struct Offer<'a, P, W, O, B> {
+    shared: &'a Loop<'a, P, W, O, B>,
+    start: u64,
+    piece: P,
+}
+
+impl<P: Piece, W: Default, O: Default + Send, B: Send> RecursiveTask for Offer<'_, P, W, O, B> {
+    /// Boxed, or every level of the recursion would have room for an accumulator of any size.
+    type Output = Result<Box<O>, Stopped>;
+
+    fn compute(self) -> Self::Output {
+        self.shared.strand(self.start, self.piece).map(Box::new)
+    }
+}
