@@ -11,6 +11,15 @@ use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{self, CachePadded, Mutex};
 use crate::time::Deadline;
 
+/// Lets about `time` pass without touching shared memory. The length of the processor's own pause
+/// varies a hundredfold between models, so this goes by the clock.
+pub fn pause(time: Duration) {
+    let start = Instant::now();
+    while start.elapsed() < time {
+        std::hint::spin_loop();
+    }
+}
+
 /// Spins only while spinning has lately paid (guarantee 7). Each spin in vain doubles the number
 /// of waits that go straight to sleep.
 #[derive(Debug, Default)]
@@ -50,20 +59,24 @@ impl Spinner {
 
     /// Polls `is_ready` for a moment, or not at all, and says whether it became true.
     pub fn spin_until(&self, mut is_ready: impl FnMut() -> bool) -> bool {
-        if !self.should_spin() {
-            return false;
-        }
-        let mut poll = || {
+        self.try_for(Self::LIMIT, || {
             (0..32).any(|_| {
                 std::hint::spin_loop();
                 is_ready()
             })
-        };
-        let mut paid = poll();
+        })
+    }
+
+    /// Repeats `attempt` for about `time`, or not at all, and says whether it succeeded.
+    pub fn try_for(&self, time: Duration, mut attempt: impl FnMut() -> bool) -> bool {
+        if !self.should_spin() {
+            return false;
+        }
+        let mut paid = attempt();
         if !paid {
             let start = Instant::now();
-            while !paid && start.elapsed() < Self::LIMIT {
-                paid = poll();
+            while !paid && start.elapsed() < time {
+                paid = attempt();
             }
         }
         self.record(paid);
@@ -161,10 +174,12 @@ impl IdleList {
 
     /// Takes and wakes every worker, and returns how many there were.
     pub fn wake_all(&mut self) -> usize {
-        std::mem::take(&mut self.by_arrival)
-            .into_values()
-            .map(|sleeper| sleeper.wake())
-            .count()
+        self.pop_all().map(|sleeper| sleeper.wake()).count()
+    }
+
+    /// Takes every worker, each of which must then be woken.
+    pub fn pop_all(&mut self) -> impl ExactSizeIterator<Item = Arc<Sleeper>> + use<> {
+        std::mem::take(&mut self.by_arrival).into_values()
     }
 
     /// The number of idle workers.

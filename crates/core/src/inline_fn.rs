@@ -1,13 +1,13 @@
 //! A type-erased `FnOnce` that needs no allocation when its captures are small.
 //!
 //! - I1. `storage` holds a live value of the type that `vtable` was made for, until `call` or
-//!   `drop` consumes it. Exactly one of them runs.
+//!   `drop` consumes it. Exactly one of them runs, and `SPENT` needs no value.
 #![allow(unsafe_code)]
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::NonNull;
+use std::{fmt, mem};
 
 /// Like `Box<dyn FnOnce(A) + Send + 'a>`, but a closure of up to `WORDS` words is stored in place.
 pub struct InlineFn<'a, A, const WORDS: usize> {
@@ -28,6 +28,11 @@ struct VTable<A> {
 }
 
 impl<A> VTable<A> {
+    const SPENT: Self = Self {
+        call: |_, _| (),
+        drop: |_| (),
+    };
+
     const fn of<F: FnOnce(A)>() -> Self {
         Self {
             // SAFETY: by I1 the caller passes a live `F` and never uses it again.
@@ -70,9 +75,16 @@ impl<'a, A, const WORDS: usize> InlineFn<'a, A, WORDS> {
     /// Runs the closure.
     #[inline(always)]
     pub fn call(self, argument: A) {
-        let mut this = ManuallyDrop::new(self);
-        // SAFETY: I1 holds, and `ManuallyDrop` keeps `drop` from running as well.
-        unsafe { (this.vtable.as_ref().call)(this.storage.as_mut_ptr().cast(), argument) }
+        ManuallyDrop::new(self).call_in_place(argument);
+    }
+
+    /// Runs the closure where it lies, and leaves one that does nothing. Moving it out of a larger
+    /// value first would make the processor wait for stores that it cannot forward.
+    #[inline(always)]
+    pub fn call_in_place(&mut self, argument: A) {
+        let vtable = mem::replace(&mut self.vtable, NonNull::from(const { &VTable::SPENT }));
+        // SAFETY: I1 holds, and the new vtable never touches `storage` again.
+        unsafe { (vtable.as_ref().call)(self.storage.as_mut_ptr().cast(), argument) }
     }
 }
 

@@ -17,6 +17,8 @@ pub mod time;
 pub mod worker;
 
 mod batch;
+#[cfg(any(test, not(poolworks_loom)))]
+mod brief_lock;
 mod cancel;
 mod counters;
 mod error;

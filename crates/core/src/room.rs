@@ -4,9 +4,17 @@
 //! offers its task again, and keeps its turn if a newcomer was quicker. None of the functions here
 //! counts a refusal.
 
+use std::time::Duration;
+
+use crate::idle::{Spinner, pause};
 use crate::pool::{Pool, WhenFull};
 use crate::time::Deadline;
-use crate::{RejectReason, Rejected, Task};
+use crate::{RejectReason, Rejected, Task, const_thread_local};
+
+const_thread_local! { static SPINNER: Spinner = Spinner::new(); }
+
+/// How long a waiter tries before it sleeps, while that has lately paid.
+const SPIN: Duration = Duration::from_micros(10);
 
 /// A task on its way into a pool.
 struct Applicant<'a> {
@@ -57,7 +65,12 @@ pub fn wait(pool: &dyn Pool, task: Task, priority: i32, limit: Deadline) -> Resu
         return applicant.answer;
     }
     if limit != Deadline::Never || !core.is_own_thread() {
-        core.room.wait_until(limit, || applicant.retry());
+        // Long pauses let a fast pool make room for many tasks, and not for one at a time.
+        let mut retry_soon = || (pause(Duration::from_micros(2)), applicant.retry()).1;
+        let is_first = !limit.has_passed() && !core.room.is_awaited();
+        if !(is_first && SPINNER.with(|spinner| spinner.try_for(SPIN, &mut retry_soon))) {
+            core.room.wait_until(limit, || applicant.retry());
+        }
     } else if !pool.is_ordered() {
         let run_here = |refused: Rejected| core.run_in_caller(refused.into_task());
         applicant.answer.unwrap_or_else(run_here);

@@ -57,6 +57,7 @@ impl<T> Mutex<T> {
 mod platform {
     use crate::time::Deadline;
 
+    pub use crate::brief_lock::{BriefGuard, BriefLock};
     pub use std::thread::{JoinHandle, Thread, current as current_thread, yield_now};
 
     /// Sleeps until this thread is unparked or the deadline passes. May return early.
@@ -82,6 +83,8 @@ mod platform {
     use loom::sync::{Condvar, Mutex};
     use std::sync::Arc;
 
+    // The real one polls, which would swamp every model but its own.
+    pub use super::{Mutex as BriefLock, MutexGuard as BriefGuard};
     pub use loom::thread::{JoinHandle, yield_now};
     pub use loom::thread_local as loom_thread_local;
 

@@ -85,18 +85,24 @@ impl Worker {
     }
 
     /// Runs a task that has left its queue, with hooks, counters and panic containment.
-    #[inline]
+    #[inline(always)]
     pub fn run(&self, task: Task) {
         self.run_then(task, || ());
     }
 
     /// Like `run`, and calls `ended` once, before a joiner or the counters show that the task has ended.
-    #[inline]
-    pub fn run_then(&self, task: Task, ended: impl FnOnce()) {
-        match task.body {
+    #[inline(always)]
+    pub fn run_then(&self, mut task: Task, ended: impl FnOnce()) {
+        self.run_in_place(&mut task, ended);
+    }
+
+    /// Like `run_then` without moving the task, of which an empty shell remains.
+    #[inline(always)]
+    pub fn run_in_place(&self, task: &mut Task, ended: impl FnOnce()) {
+        match &mut task.body {
             Body::Plain(closure) => {
                 let mut running = Running::begin(self, task.origin, None);
-                let result = Panic::catch(|| closure.call(()));
+                let result = Panic::catch(|| closure.call_in_place(()));
                 let panicked = result.map_err(|panic| self.core.report(panic)).is_err();
                 running.end(panicked, ended);
             }
@@ -111,7 +117,7 @@ impl Worker {
 
     fn run_tracked(
         &self,
-        mut tracked: Tracked,
+        tracked: &mut Tracked,
         origin: &'static Location<'static>,
         ended: &mut dyn FnMut(),
     ) {

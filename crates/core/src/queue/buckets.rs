@@ -28,7 +28,7 @@ struct Bucket {
 
 impl Buckets {
     /// Returns whether no task had this priority before.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, task: Task, priority: i32) -> bool {
         match self.by_priority.get_mut(&priority) {
             Some(bucket) if bucket.newest.len() < CHUNK_TASKS => bucket.newest.push_back(task),

@@ -25,7 +25,7 @@ use crate::Task;
 use crate::pool::Sampler;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::{AtomicBool, AtomicI64};
-use crate::sync::{CachePadded, Mutex, MutexGuard};
+use crate::sync::{BriefGuard, BriefLock, CachePadded};
 use crate::worker::Counter;
 use buckets::{Buckets, Chunk};
 
@@ -35,7 +35,7 @@ const NO_TASK: i64 = i64::MIN;
 /// A queue whose submitters' lock also guards an `S`.
 #[derive(Debug)]
 pub struct TaskQueue<S> {
-    inbox: CachePadded<Mutex<Incoming<S>>>,
+    inbox: CachePadded<BriefLock<Incoming<S>>>,
     outbox: CachePadded<Outbox>,
     hints: CachePadded<Hints>,
 }
@@ -62,7 +62,7 @@ struct Incoming<S> {
 #[derive(Debug, Default)]
 struct Outbox {
     /// Only the last chunk may be empty.
-    chunks: Mutex<Vec<(i32, Chunk)>>,
+    chunks: BriefLock<Vec<(i32, Chunk)>>,
     /// Live tasks and tombstones that have left the queue. Written under the lock.
     taken: Counter,
     buried: Counter,
@@ -72,12 +72,19 @@ impl Outbox {
     /// The first live task of `chunk`.
     #[inline]
     fn take(&self, chunk: &mut Chunk) -> Option<Task> {
-        loop {
-            let task = chunk.pop_front()?;
+        self.dequeue(chunk);
+        chunk.pop_front()
+    }
+
+    /// Drops leading tombstones and counts the next task, if any, as taken. The caller pops it,
+    /// straight into its result: each copy of a task on the way costs as much as the lock.
+    #[inline(always)]
+    fn dequeue(&self, chunk: &mut Chunk) {
+        while let Some(task) = chunk.front() {
             if task.dequeue() {
-                self.taken.bump();
-                return Some(task);
+                return self.taken.bump();
             }
+            chunk.pop_front();
             self.buried.bump();
         }
     }
@@ -100,7 +107,7 @@ impl<S> TaskQueue<S> {
             outbox_filled: false.into(),
         };
         Self {
-            inbox: Mutex::new(inbox).into(),
+            inbox: BriefLock::new(inbox).into(),
             outbox: Default::default(),
             hints: hints.into(),
         }
@@ -111,32 +118,32 @@ impl<S> TaskQueue<S> {
     pub fn inbox(&self) -> Inbox<'_, S> {
         Inbox {
             queue: self,
-            incoming: self.inbox.lock_politely(),
+            incoming: self.inbox.lock(),
         }
     }
 
     /// Locks both sides.
     pub fn lock(&self) -> Locked<'_, S> {
         Locked {
-            chunks: self.outbox.chunks.lock_politely(),
+            chunks: self.outbox.chunks.lock(),
             inbox: self.inbox(),
         }
     }
 
     /// The next task, if it can be had without locking the inbox. Otherwise use [`Locked::pop`].
-    #[inline]
+    #[inline(never)]
     pub fn pop_ready(&self) -> Option<Task> {
-        let mut chunks = self.outbox.chunks.lock_politely();
+        let mut chunks = self.outbox.chunks.lock();
         let depth = chunks.len();
         let (priority, chunk) = chunks.last_mut()?;
         if i64::from(*priority) < self.hints.inbox_top.load(Relaxed) {
             return None;
         }
-        let task = self.outbox.take(chunk);
-        if chunk.is_empty() && depth == 1 {
+        self.outbox.dequeue(chunk);
+        if chunk.len() <= 1 && depth == 1 {
             self.hints.outbox_filled.store(false, Relaxed);
         }
-        task
+        chunk.pop_front()
     }
 
     /// The next task, for a caller with nothing to decide if there is none.
@@ -186,14 +193,16 @@ impl<S> TaskQueue<S> {
 #[derive(Debug)]
 pub struct Inbox<'a, S> {
     queue: &'a TaskQueue<S>,
-    incoming: MutexGuard<'a, Incoming<S>>,
+    incoming: BriefGuard<'a, Incoming<S>>,
 }
 
 impl<S> Inbox<'_, S> {
     /// Queues a task, and returns whether the inbox was empty before.
-    #[inline]
-    pub fn push(&mut self, task: Task, priority: i32) -> bool {
-        let task = self.sample(task);
+    #[inline(always)]
+    pub fn push(&mut self, mut task: Task, priority: i32) -> bool {
+        if let Some(sampler) = &mut self.incoming.sampler {
+            task = sampler.offer(task);
+        }
         task.enqueue();
         self.incoming.added += 1;
         if !self.incoming.buckets.push(task, priority) {
@@ -269,7 +278,7 @@ impl<S> DerefMut for Inbox<'_, S> {
 pub struct Locked<'a, S> {
     /// The submitters' side.
     pub inbox: Inbox<'a, S>,
-    chunks: MutexGuard<'a, Vec<(i32, Chunk)>>,
+    chunks: BriefGuard<'a, Vec<(i32, Chunk)>>,
 }
 
 impl<S> Locked<'_, S> {
@@ -281,6 +290,11 @@ impl<S> Locked<'_, S> {
         if let Some((_, emptied)) = self.chunks.pop_if(|(_, chunk)| chunk.is_empty()) {
             self.buckets().recycle(emptied);
         }
+    }
+
+    /// Whether every queued task is in the outbox.
+    pub fn inbox_is_drained(&self) -> bool {
+        self.inbox.incoming.buckets.highest().is_none()
     }
 
     /// The next task.

@@ -10,7 +10,7 @@ use crate::Panic;
 use crate::context::Context;
 use crate::notifier::wake;
 use crate::pool::PoolCore;
-use crate::sync::Mutex;
+use crate::sync::BriefLock;
 
 /// Whoever runs or abandons a task.
 pub(crate) trait Host {
@@ -55,7 +55,7 @@ pub(crate) trait Joinable<T>: Runnable {
 
 pub(super) struct Cell<F, T> {
     status: Status,
-    slot: Mutex<Slot<F, T>>,
+    slot: BriefLock<Slot<F, T>>,
 }
 
 struct Slot<F, T> {
@@ -79,7 +79,7 @@ impl<F: FnOnce() -> T, T> Cell<F, T> {
         };
         Arc::new(Self {
             status: Status::default(),
-            slot: Mutex::new(slot),
+            slot: BriefLock::new(slot),
         })
     }
 

@@ -1,29 +1,32 @@
 //! The atomic state of a task that has a handle.
 //!
 //! ```text
-//! (QUEUED) --claim--> CLAIMED --settle--> SETTLED --publish--> DONE
+//! (QUEUED) --claim--> CLAIMED --settle--> SETTLED --publish--> done
 //! ```
 //!
 //! - T1. Whoever sets `CLAIMED` takes the closure, to run it or to drop it, and resolves the handle.
 //! - T2. Whoever clears `QUEUED` subtracts the task from its queue's length. If that was not the
 //!   queue itself, the entry left there is a tombstone.
 //! - T3. `CANCELLED` is set only before `SETTLED`, and then the outcome is a cancellation.
-//! - T4. `DONE` is a hint for spinning joiners. The closure and the outcome sit under a mutex, which
+//! - T4. `done` is a hint for spinning joiners. The closure and the outcome sit under a lock, which
 //!   orders them, so the flags need only be atomic.
 
-use crate::sync::atomic::AtomicU8;
-use crate::sync::atomic::Ordering::{AcqRel, Acquire};
+use crate::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use crate::sync::atomic::{AtomicBool, AtomicU8};
 
 const QUEUED: u8 = 1;
 const CLAIMED: u8 = 1 << 1;
 const CANCELLED: u8 = 1 << 2;
 const SETTLED: u8 = 1 << 3;
-const DONE: u8 = 1 << 4;
 /// The handle is gone.
-const DETACHED: u8 = 1 << 5;
+const DETACHED: u8 = 1 << 4;
 
 #[derive(Debug, Default)]
-pub(crate) struct Status(AtomicU8);
+pub(crate) struct Status {
+    flags: AtomicU8,
+    /// Apart from the flags, so that a plain store can set it.
+    done: AtomicBool,
+}
 
 /// The right to a task's closure (T1).
 #[must_use]
@@ -46,25 +49,30 @@ pub(crate) struct Settled {
 }
 
 impl Status {
+    #[inline]
     fn has(&self, flag: u8) -> bool {
-        self.0.load(Acquire) & flag != 0
+        self.flags.load(Acquire) & flag != 0
     }
 
     /// Sets `flags` and clears `QUEUED`, unless one of `obstacles` is set. Returns the old flags.
+    #[inline]
     fn take(&self, flags: u8, obstacles: u8) -> Option<u8> {
         let change = |old| (old & obstacles == 0).then_some(old & !QUEUED | flags);
-        self.0.fetch_update(AcqRel, Acquire, change).ok()
+        self.flags.fetch_update(AcqRel, Acquire, change).ok()
     }
 
+    #[inline]
     pub fn enqueue(&self) {
-        self.0.fetch_or(QUEUED, AcqRel);
+        self.flags.fetch_or(QUEUED, AcqRel);
     }
 
     /// Returns `false` for a tombstone.
+    #[inline]
     pub fn dequeue(&self) -> bool {
-        self.0.fetch_and(!QUEUED, AcqRel) & QUEUED != 0
+        self.flags.fetch_and(!QUEUED, AcqRel) & QUEUED != 0
     }
 
+    #[inline]
     pub fn claim(&self) -> Option<Claim> {
         self.take(CLAIMED, CLAIMED).map(|old| Claim {
             was_queued: old & QUEUED != 0,
@@ -81,26 +89,29 @@ impl Status {
         }
     }
 
+    #[inline]
     pub fn settle(&self) -> Settled {
-        let old = self.0.fetch_or(SETTLED, AcqRel);
+        let old = self.flags.fetch_or(SETTLED, AcqRel);
         Settled {
             cancelled: old & CANCELLED != 0,
             detached: old & DETACHED != 0,
         }
     }
 
+    #[inline]
     pub fn publish(&self) {
-        self.0.fetch_or(DONE, AcqRel);
+        self.done.store(true, Release);
     }
 
     pub fn detach(&self) {
-        self.0.fetch_or(DETACHED, AcqRel);
+        self.flags.fetch_or(DETACHED, AcqRel);
     }
 
     pub fn is_queued(&self) -> bool {
         self.has(QUEUED)
     }
 
+    #[inline]
     pub fn is_claimed(&self) -> bool {
         self.has(CLAIMED)
     }
@@ -113,8 +124,9 @@ impl Status {
         self.has(DETACHED)
     }
 
+    #[inline]
     pub fn is_done(&self) -> bool {
-        self.has(DONE)
+        self.done.load(Acquire)
     }
 }
 

@@ -1,14 +1,22 @@
 //! Where a new task goes: to a thread, to the queue or to the rejection policy.
 
-use std::io;
+use std::time::{Duration, Instant};
+use std::{io, mem, thread};
 
-use poolworks_core::pool::WhenFull;
+use poolworks_core::const_thread_local;
+use poolworks_core::idle::{Spinner, pause};
+use poolworks_core::pool::{Pool, WhenFull};
 use poolworks_core::queue::Inbox;
 use poolworks_core::time::Deadline;
 use poolworks_core::{ExecutorHandle, Panic, RejectReason, Rejected, RunState, Task, room};
 
 use super::engine::{Engine, State};
 use super::{Queue, Rejection};
+
+const_thread_local! { static LINGERER: Spinner = Spinner::new(); }
+
+/// About what it costs to start a thread and end it.
+const LINGER: Duration = Duration::from_micros(150);
 
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
@@ -91,13 +99,18 @@ impl Engine {
         priority: i32,
         when_full: WhenFull,
     ) -> Result<(), Rejected> {
-        let mut no_thread = None;
+        let (mut no_thread, mut may_linger) = (None, self.hands_off);
         loop {
             let mut locked = self.queue.lock();
             let call = match self.route(&mut locked.inbox, no_thread.is_none()) {
                 Route::Closed => return Err(self.core.refuse(task, RejectReason::Shutdown)),
                 Route::Start(limit) => {
+                    let is_extra = self.core.workers() >= locked.inbox.config.core_size.max(1);
                     drop(locked);
+                    if is_extra && mem::take(&mut may_linger) {
+                        self.linger();
+                        continue;
+                    }
                     let Err(not_started) = self.core.start_worker(limit, Some(task)) else {
                         return Ok(());
                     };
@@ -125,9 +138,7 @@ impl Engine {
                         && let Some(oldest) = locked.pop_least_urgent(priority)
                     {
                         // The queue was not empty, so W2 holds already.
-                        locked
-                            .inbox
-                            .push(std::mem::replace(&mut task, oldest), priority);
+                        locked.inbox.push(mem::replace(&mut task, oldest), priority);
                     }
                     drop(locked);
                     return self.reject(&policy, task, priority, no_thread);
@@ -137,6 +148,25 @@ impl Engine {
             call.wake();
             return Ok(());
         }
+    }
+
+    /// Gives busy workers a moment to become free before a hand-off pool grows, while that has
+    /// lately paid. Under a stream of short tasks they lack a CPU, which more threads cannot mend.
+    fn linger(&self) {
+        if !LINGERER.with(Spinner::should_spin) {
+            return;
+        }
+        let (start, mut found) = (Instant::now(), false);
+        while !found && start.elapsed() < LINGER {
+            if start.elapsed() < Duration::from_micros(2) {
+                pause(Duration::from_nanos(500));
+            } else {
+                thread::yield_now();
+            }
+            found = self.has_free_worker();
+        }
+        let paid = found && start.elapsed() < 4 * LINGER;
+        LINGERER.with(|spinner| spinner.record(paid));
     }
 
     fn refuse(&self, task: Task, no_thread: Option<io::Error>) -> Rejected {

@@ -78,8 +78,9 @@ impl Crew {
     }
 
     /// Makes every idle worker look at the pool's state and settings again.
-    pub fn wake_all(&mut self) {
-        self.searching += self.idle.wake_all();
+    pub fn call_all(&mut self) -> Vec<Call> {
+        self.searching += self.idle.len();
+        self.idle.pop_all().map(Some).map(Call).collect()
     }
 
     /// Reserves a worker for `task`. There must be a [`spare`](Self::spare) one (W3).

@@ -17,7 +17,7 @@ use poolworks_core::worker::{Retired, Worker};
 use poolworks_core::{Rejected, RunState, SettingError, Stats, Task};
 
 use super::config::Config;
-use super::crew::Crew;
+use super::crew::{Call, Crew};
 use super::{Queue, Rejection};
 
 #[derive(Debug)]
@@ -77,13 +77,13 @@ impl Engine {
         let leave_sooner = config.core_size < old.core_size
             || config.keep_alive < old.keep_alive
             || config.core_timeout && !old.core_timeout;
-        if workers > config.max_size || leave_sooner && config.times_out(workers) {
-            crew.wake_all();
-        }
+        let calls = (workers > config.max_size || leave_sooner && config.times_out(workers))
+            .then(|| crew.call_all());
         let limit = config.size_before_queueing();
         let raised_by = limit.saturating_sub(old.size_before_queueing());
         drop(locked); // Before `old`, whose policy may be a closure (E3).
 
+        calls.into_iter().flatten().for_each(Call::wake);
         self.start_without_task(raised_by.min(queued), limit);
         self.core.room.notify_all();
         Ok(())
@@ -136,7 +136,8 @@ impl Pool for Engine {
     }
 
     fn on_shutdown(&self) {
-        self.queue.inbox().crew.wake_all();
+        let calls = self.queue.inbox().crew.call_all();
+        calls.into_iter().for_each(Call::wake);
     }
 
     fn drain(&self) -> Vec<Task> {

@@ -5,6 +5,7 @@ mod builder;
 mod config;
 mod crew;
 mod engine;
+mod pacer;
 mod policy;
 mod work;
 

@@ -9,6 +9,7 @@ use poolworks_core::{RunState, Task};
 
 use super::crew::Call;
 use super::engine::Engine;
+use super::pacer::Pacer;
 
 /// How the crew counts a worker that comes to the queue.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,42 +21,42 @@ enum Role {
 
 impl Engine {
     pub(super) fn serve(&self, worker: &Worker, first: Option<Task>) -> Retired {
-        let mut role = first.map_or(Role::Arriving, |task| self.run(worker, task));
+        let mut role = first.map_or(Role::Arriving, |mut task| self.run(worker, &mut task));
+        let mut pacer = Pacer::new();
         loop {
             while role == Role::Busy
-                && let Some(task) = self.take_ready()
+                && self.may_take_unlocked()
+                && let Some(task) = &mut self.queue.pop_ready()
             {
+                self.announce_room();
                 role = self.run(worker, task);
             }
-            match self.take_or_wait(worker, role) {
-                Continue(task) => role = self.run(worker, task),
+            if role == Role::Busy && self.queue.inbox_looks_filled() {
+                pacer.before_refill();
+            }
+            match self.take_or_wait(worker, role, &mut pacer) {
+                Continue(mut task) => role = self.run(worker, &mut task),
                 Break(retired) => return retired,
             }
         }
     }
 
     #[inline(always)]
-    fn run(&self, worker: &Worker, task: Task) -> Role {
+    fn run(&self, worker: &Worker, task: &mut Task) -> Role {
         let may_grow = || self.core.workers() < self.max_size.load(Relaxed);
         if !(self.hands_off || self.eager_growth && may_grow()) {
-            worker.run(task);
+            worker.run_in_place(task, || ());
             return Role::Busy;
         }
         // A joiner that submits again must find this worker free (guarantee 6).
-        worker.run_then(task, || self.queue.inbox().crew.searching += 1);
+        worker.run_in_place(task, || self.queue.inbox().crew.searching += 1);
         Role::Searching
     }
 
-    /// The next task, if there is nothing to decide.
-    #[inline(always)]
-    fn take_ready(&self) -> Option<Task> {
-        if self.core.state() >= RunState::Stop || self.core.workers() > self.max_size.load(Relaxed)
-        {
-            return None;
-        }
-        let task = self.queue.pop_ready()?;
-        self.announce_room();
-        Some(task)
+    /// Whether a worker has nothing to decide before it takes the next task.
+    #[inline]
+    fn may_take_unlocked(&self) -> bool {
+        self.core.state() < RunState::Stop && self.core.workers() <= self.max_size.load(Relaxed)
     }
 
     #[inline]
@@ -65,7 +66,12 @@ impl Engine {
         }
     }
 
-    fn take_or_wait(&self, worker: &Worker, mut role: Role) -> ControlFlow<Retired, Task> {
+    fn take_or_wait(
+        &self,
+        worker: &Worker,
+        mut role: Role,
+        pacer: &mut Pacer,
+    ) -> ControlFlow<Retired, Task> {
         let mut timed_out = None;
         loop {
             let mut locked = self.queue.lock();
@@ -98,6 +104,7 @@ impl Engine {
                 None => Err(locked.inbox.crew.idle.push(worker.sleeper())), // W1
             };
 
+            pacer.after_refill(&mut locked);
             let inbox = &mut locked.inbox;
             let mut calls = [Call::default(), Call::default()];
             if inbox.crew.lacks_searcher() && next.is_ok() {

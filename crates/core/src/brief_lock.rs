@@ -1,0 +1,155 @@
+//! A lock for the few instructions that a task spends in a queue or in its cell.
+//!
+//! A `Mutex` pays for two atomic read-modify-writes, since unlocking must learn of sleepers. That
+//! is over half the cost of queueing a task. This lock is released with a plain store.
+//!
+//! - B1. Whoever changes `held` from `false` to `true` has the value to itself until it stores
+//!   `false`. That store is `Release` and the change is `Acquire`, so each holder sees the last.
+//! - B2. Nobody is told of a release, so waiters poll. The loser of a race stays away for a while,
+//!   which lets the winner take the lock many times in a row while it has the cache line.
+//! - B3. After a short spin, waiters sleep in `line`, and only its head polls, between naps. So a
+//!   holder that has been preempted gets the CPU back, whatever its priority.
+#![allow(unsafe_code)]
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::time::Duration;
+use std::{fmt, thread};
+
+use crate::idle::pause;
+use crate::sync::atomic::AtomicBool;
+use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::sync::{self, Mutex};
+
+#[derive(Default)]
+struct Latch {
+    held: AtomicBool,
+    line: Mutex<()>,
+}
+
+impl Latch {
+    #[inline]
+    fn try_acquire(&self) -> bool {
+        let change = self.held.compare_exchange(false, true, Acquire, Relaxed);
+        change.is_ok()
+    }
+
+    #[inline]
+    fn acquire(&self) {
+        if !self.try_acquire() {
+            self.contend();
+        }
+    }
+
+    #[cold]
+    fn contend(&self) {
+        let poll = || !self.held.load(Relaxed) && self.try_acquire();
+        let mut waits = [100, 400, 1_000, 2_000, 4_000]
+            .map(Duration::from_nanos)
+            .into_iter();
+        if !sync::LOOM && waits.any(|time| (pause(time), poll()).1) {
+            return;
+        }
+        let _head = self.line.lock();
+        for attempt in 0_u64.. {
+            if poll() {
+                return;
+            } else if attempt < 4 || sync::LOOM {
+                sync::yield_now();
+            } else {
+                thread::sleep(Duration::from_micros(attempt));
+            }
+        }
+    }
+
+    #[inline]
+    fn release(&self) {
+        self.held.store(false, Release);
+    }
+}
+
+/// Mutual exclusion for short sections that run no user code.
+#[derive(Default)]
+pub struct BriefLock<T> {
+    latch: Latch,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: by B1 one thread at a time reaches the value, so it need only be `Send`.
+unsafe impl<T: Send> Sync for BriefLock<T> {}
+
+impl<T> BriefLock<T> {
+    /// An unlocked lock.
+    pub fn new(value: T) -> Self {
+        Self {
+            latch: Latch::default(),
+            value: value.into(),
+        }
+    }
+
+    /// Waits until the lock is held.
+    #[inline]
+    pub fn lock(&self) -> BriefGuard<'_, T> {
+        self.latch.acquire();
+        BriefGuard(self, PhantomData)
+    }
+}
+
+impl<T> fmt::Debug for BriefLock<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("BriefLock").finish_non_exhaustive()
+    }
+}
+
+/// A held [`BriefLock`]. The marker makes it `Sync` only if `T` is.
+#[derive(Debug)]
+pub struct BriefGuard<'a, T>(&'a BriefLock<T>, PhantomData<&'a mut T>);
+
+impl<T> Deref for BriefGuard<'_, T> {
+    type Target = T;
+
+    #[inline]
+    fn deref(&self) -> &T {
+        // SAFETY: the guard holds the latch, so by B1 no other thread has a reference.
+        unsafe { &*self.0.value.get() }
+    }
+}
+
+impl<T> DerefMut for BriefGuard<'_, T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as for `deref`, and the guard is borrowed mutably.
+        unsafe { &mut *self.0.value.get() }
+    }
+}
+
+impl<T> Drop for BriefGuard<'_, T> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.latch.release();
+    }
+}
+
+#[cfg(all(test, poolworks_loom))]
+mod models {
+    use super::*;
+    use crate::sync::{model, spawn};
+    use std::sync::Arc;
+
+    #[test]
+    fn holders_take_turns_and_see_each_others_writes() {
+        model(3, || {
+            let shared = Arc::new((BriefLock::new(()), sync::atomic::AtomicU8::new(0)));
+            let theirs = shared.clone();
+            let add = |(lock, count): &(BriefLock<()>, sync::atomic::AtomicU8)| {
+                let _held = lock.lock();
+                count.store(count.load(Relaxed) + 1, Relaxed);
+            };
+            let other = spawn(move || add(&theirs));
+            add(&shared);
+            other.join().unwrap();
+            assert_eq!(shared.1.load(Relaxed), 2);
+        });
+    }
+}
