@@ -363,7 +363,6 @@ impl PoolCore {
 
     /// Runs a task on its submitter, on the rejection policy's behalf. Hold no lock.
     pub fn run_in_caller(mut self: &Self, task: Task) {
-        self.counters.caller_ran.add(1);
         task.run_with(&mut self);
     }
 
@@ -388,9 +387,18 @@ impl PoolCore {
     }
 }
 
+/// The host of a task that is dropped on the pool's behalf, or run by its submitter.
 impl Host for &PoolCore {
     fn pool(&self) -> Option<&PoolCore> {
         Some(self)
+    }
+
+    fn ended(&mut self, _panicked: bool) {
+        self.counters.caller_ran.add(1);
+    }
+
+    fn expired(&mut self) {
+        self.counters.expired.add(1);
     }
 
     fn report(&mut self, panic: Panic) {

@@ -66,13 +66,17 @@ impl Task {
             cell: Some(cell.clone()),
             notes: None,
         }));
+        let notes = match &task.body {
+            Body::Tracked(tracked) => tracked.notes.clone(),
+            Body::Plain(_) => None,
+        };
         (
             task.with_origin(origin),
             TaskHandle {
                 cell,
                 pool,
                 origin,
-                notes: None,
+                notes,
                 on_drop: OnDrop::Detach,
             },
         )
@@ -162,13 +166,19 @@ impl<T> TaskHandle<T> {
         {
             let core = self.pool.core();
             withdraw(&claim, &*self.pool);
-            with_worker(|worker| match worker.filter(|own| own.serves(core)) {
-                Some(worker) => {
-                    let name = self.notes.as_ref().and_then(|notes| notes.name.clone());
-                    worker.run_claimed(&*self.cell, claim, self.origin, name, &mut || ());
-                }
-                None => core.run_forwarded_claim(&*self.cell, claim),
-            });
+            let run = || {
+                with_worker(|worker| match worker.filter(|own| own.serves(core)) {
+                    Some(worker) => {
+                        let name = self.notes.as_ref().and_then(|notes| notes.name.clone());
+                        worker.run_claimed(&*self.cell, claim, self.origin, name, &mut || ());
+                    }
+                    None => core.run_forwarded_claim(&*self.cell, claim),
+                })
+            };
+            match &self.notes {
+                Some(notes) => notes.in_span(run),
+                None => run(),
+            }
         }
     }
 

@@ -43,7 +43,7 @@ pub(crate) struct Tracked {
 }
 
 /// What few tasks carry.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Notes {
     pub name: Option<Arc<str>>,
     pub deadline: Option<Instant>,

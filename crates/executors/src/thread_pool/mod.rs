@@ -5,6 +5,8 @@ mod builder;
 mod config;
 mod crew;
 mod engine;
+#[cfg(all(test, poolworks_loom))]
+mod models;
 mod pacer;
 mod policy;
 mod work;

@@ -1,0 +1,199 @@
+//! Handles, submission and closing in async code.
+
+use std::pin::{Pin, pin};
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake, Waker};
+
+use tokio::time::timeout;
+
+use crate::support::*;
+
+/// One thread, so that a call which blocks it hangs the test.
+fn under_tokio(test: impl Future<Output = ()>) {
+    let mut builder = tokio::runtime::Builder::new_current_thread();
+    builder.enable_time().build().unwrap().block_on(test);
+}
+
+struct Counting(Tally);
+
+impl Wake for Counting {
+    fn wake(self: Arc<Self>) {
+        self.0.add();
+    }
+}
+
+fn poll<F: Future>(future: Pin<&mut F>, wakes: &Tally) -> Poll<F::Output> {
+    let waker = Waker::from(Arc::new(Counting(wakes.clone())));
+    future.poll(&mut Context::from_waker(&waker))
+}
+
+#[test]
+fn a_handle_can_be_awaited_without_blocking_the_runtime() {
+    watchdog(|| {
+        let (pool, gate) = gated(Queue::Unbounded, Rejection::Abort);
+        under_tokio(async {
+            let waiting = tokio::spawn(pool.submit(|| 7).unwrap());
+            tokio::task::yield_now().await;
+            gate.open();
+            assert_eq!(waiting.await.unwrap().unwrap(), 7);
+            assert!(
+                pool.submit(|| quiet_panic("async"))
+                    .unwrap()
+                    .await
+                    .unwrap_err()
+                    .is_panic()
+            );
+        });
+    });
+}
+
+#[test]
+fn a_request_that_times_out_cancels_its_task() {
+    watchdog(|| {
+        let pool = Executors::new_fixed_thread_pool(1);
+        let task = pool
+            .submit(until_cancelled(&Gate::new()))
+            .unwrap()
+            .cancel_on_drop();
+        under_tokio(async { assert!(timeout(MOMENT, task).await.is_err()) });
+        finish(&pool);
+    });
+}
+
+#[test]
+fn many_async_submitters_pass_through_a_small_queue() {
+    watchdog(|| {
+        for queue in [Queue::Synchronous, Queue::Bounded(2)] {
+            let pool = sized(2, 2).queue(queue).build().unwrap();
+            under_tokio(async {
+                let request = |n| {
+                    let pool = pool.handle();
+                    tokio::spawn(async move { pool.submit_async(move || n).await.unwrap().await })
+                };
+                for (n, request) in (0..2000).zip((0..2000).map(request).collect::<Vec<_>>()) {
+                    assert_eq!(request.await.unwrap().unwrap(), n);
+                }
+            });
+            assert_eq!(pool.stats().rejected, 0);
+        }
+    });
+}
+
+#[test]
+fn room_goes_to_one_waiter_at_a_time_in_the_order_that_they_came() {
+    watchdog(|| {
+        let (pool, gate) = gated(Queue::Bounded(1), Rejection::Abort);
+        let queued = pool.submit(|| ()).unwrap();
+        let wakes = [(); 3].map(|()| Tally::new());
+        let woken = || wakes.each_ref().map(Tally::get);
+        let [mut first, mut second, mut third] =
+            [(); 3].map(|()| Box::pin(pool.execute_async(|| ())));
+        for (waiter, wakes) in [&mut first, &mut second, &mut third]
+            .into_iter()
+            .zip(&wakes)
+        {
+            assert!(poll(waiter.as_mut(), wakes).is_pending());
+        }
+        queued.cancel();
+        assert_eq!(woken(), [1, 0, 0]);
+        drop(first);
+        assert_eq!(woken(), [1, 1, 0]);
+        assert!(matches!(
+            poll(second.as_mut(), &wakes[1]),
+            Poll::Ready(Ok(()))
+        ));
+
+        assert!(poll(third.as_mut(), &wakes[2]).is_pending());
+        let before = wakes[2].get();
+        pool.shutdown();
+        assert_eq!(wakes[2].get(), before + 1);
+        assert!(
+            matches!(poll(third.as_mut(), &wakes[2]), Poll::Ready(Err(error)) if error.is_shutdown())
+        );
+        gate.open();
+    });
+}
+
+#[test]
+fn giving_up_an_async_submit_drops_the_task() {
+    watchdog(|| {
+        let ((pool, gate), held) = (full(Rejection::Block), Tally::new());
+        let payload = held.token();
+        assert!(
+            poll(
+                pin!(pool.submit_async(move || drop(payload))),
+                &Tally::new()
+            )
+            .is_pending()
+        );
+        assert_eq!(held.get(), 0);
+        gate.open();
+        assert_eq!(finish(&pool).completed, 2);
+    });
+}
+
+#[test]
+fn a_waker_that_panics_costs_no_worker() {
+    watchdog(|| {
+        struct Failing;
+        impl Wake for Failing {
+            fn wake(self: Arc<Self>) {
+                quiet_panic("waker");
+            }
+        }
+        let (pool, gate) = gated(Queue::Unbounded, Rejection::Abort);
+        let (mut task, waker) = (pool.submit(|| 7).unwrap(), Waker::from(Arc::new(Failing)));
+        assert!(
+            pin!(&mut task)
+                .poll(&mut Context::from_waker(&waker))
+                .is_pending()
+        );
+        gate.open();
+        assert!(pool.wait_idle(PATIENCE));
+        assert_eq!(task.join().unwrap(), 7);
+    });
+}
+
+#[test]
+fn outcomes_can_be_awaited_in_the_order_that_tasks_end() {
+    watchdog(|| {
+        let (pool, slow) = (Executors::new_fixed_thread_pool(2), Gate::new());
+        let mut service = pool.completion_service();
+        service.submit(slow.task()).unwrap();
+        service.submit(|| ()).unwrap();
+        under_tokio(async {
+            assert_eq!(service.next_async().await.unwrap().0, 1);
+            assert!(timeout(MOMENT, service.next_async()).await.is_err());
+            slow.open();
+            assert_eq!(service.next_async().await.unwrap().0, 0);
+            assert!(service.next_async().await.is_none());
+        });
+    });
+}
+
+#[test]
+fn closing_can_be_awaited() {
+    watchdog(|| {
+        under_tokio(async {
+            let (pool, gate) = full(Rejection::Abort);
+            let closing = tokio::spawn(pool.close_async(Duration::MAX));
+            tokio::task::yield_now().await;
+            assert!(pool.is_shutdown());
+            gate.open();
+            assert!(closing.await.unwrap().terminated);
+
+            let (pool, gate) = full(Rejection::Abort);
+            let report = pool.close_async(MOMENT).await;
+            assert_eq!(
+                (
+                    report.terminated,
+                    report.unstarted.len(),
+                    report.still_running
+                ),
+                (false, 1, 1)
+            );
+            drop(pool);
+            gate.open();
+        });
+    });
+}

@@ -1,0 +1,174 @@
+//! Ending a pool.
+
+use std::cell::Cell;
+use std::sync::mpsc::channel;
+
+use poolworks_testkit::Token;
+
+use crate::support::*;
+
+#[test]
+fn dropping_the_pool_waits_for_its_tasks_and_dropping_a_handle_does_nothing() {
+    watchdog(|| {
+        let (pool, log) = (Executors::new_fixed_thread_pool(2), Log::default());
+        drop(pool.handle());
+        let handle = pool.handle();
+        (0..1000).for_each(|n| handle.execute(log.task(n)).unwrap());
+        drop(pool);
+        assert_eq!(log.events().len(), 1000);
+        assert!(handle.is_terminated() && handle.execute(|| ()).unwrap_err().is_shutdown());
+    });
+}
+
+#[test]
+fn a_pool_does_not_wait_for_itself() {
+    watchdog(|| {
+        let (pool, (tell, told)) = (Executors::new_fixed_thread_pool(1), channel());
+        let handle = pool.handle();
+        let task = move || {
+            let waits = (
+                pool.wait_idle(Duration::MAX),
+                pool.await_termination(Duration::MAX),
+            );
+            drop(pool);
+            tell.send(waits).unwrap();
+        };
+        handle.execute(task).unwrap();
+        assert_eq!(told.recv().unwrap(), (false, false));
+        assert!(handle.await_termination(PATIENCE));
+    });
+}
+
+#[test]
+fn a_panicking_owner_does_not_wait() {
+    watchdog(|| {
+        let (pool, gate) = gated(Queue::Unbounded, Rejection::Abort);
+        let handle = pool.handle();
+        let owner = thread::spawn(move || {
+            let _pool = pool;
+            quiet_panic("owner")
+        });
+        assert!(owner.join().is_err());
+        assert_eq!(handle.stats().state, RunState::Shutdown);
+        gate.open();
+    });
+}
+
+#[test]
+fn dropping_what_shutdown_now_returns_wakes_every_waiter() {
+    watchdog(|| {
+        let (pool, gate) = gated(Queue::Unbounded, Rejection::Abort);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                assert!(
+                    pool.submit(|| ())
+                        .unwrap()
+                        .join()
+                        .unwrap_err()
+                        .is_cancelled()
+                )
+            });
+            scope.spawn(|| {
+                assert!(
+                    pool.invoke_all([|| ()])
+                        .unwrap()
+                        .remove(0)
+                        .unwrap_err()
+                        .is_cancelled()
+                )
+            });
+            scope.spawn(|| {
+                let any = pool.invoke_any([|| ()]);
+                assert!(matches!(any, Err(InvokeAnyError::Failed(error)) if error.is_cancelled()));
+            });
+            eventually("all are queued", || pool.stats().queued == 3);
+            assert_eq!(pool.shutdown_now().len(), 3);
+        });
+        gate.open();
+    });
+}
+
+#[test]
+fn a_task_that_shutdown_now_returned_can_still_be_run_for_its_handle() {
+    watchdog(|| {
+        let (pool, gate) = gated(Queue::Unbounded, Rejection::Abort);
+        let task = pool.submit(|| 7).unwrap();
+        pool.shutdown_now().into_iter().for_each(Task::run);
+        assert_eq!(task.join().unwrap(), 7);
+        gate.open();
+        assert_eq!(finish(&pool).returned, 1);
+    });
+}
+
+#[test]
+fn close_gives_up_on_time_and_reports_what_was_left() {
+    watchdog(|| {
+        let (pool, started) = (Executors::new_fixed_thread_pool(2), Gate::new());
+        let deaf = occupy(&pool, 1);
+        pool.execute(until_cancelled(&started)).unwrap();
+        pool.execute(|| ()).unwrap();
+        started.await_arrivals(1);
+
+        let report = pool.close(MOMENT);
+        assert!(!report.terminated && report.still_running >= 1);
+        assert_eq!(report.unstarted.len(), 1);
+        eventually("the sleeper stops", || pool.stats().active == 1);
+        assert!(!pool.await_termination(MOMENT));
+        drop(pool);
+        deaf.open();
+    });
+}
+
+#[test]
+fn termination_waits_for_the_thread_locals_of_every_thread_ever_started() {
+    watchdog(|| {
+        struct Slow(#[expect(dead_code)] Token);
+        impl Drop for Slow {
+            fn drop(&mut self) {
+                thread::sleep(MOMENT);
+            }
+        }
+        thread_local! { static LOCAL: Cell<Option<Slow>> = const { Cell::new(None) }; }
+        let live = Tally::new();
+        let tokens = live.clone();
+        let builder = sized(0, 8)
+            .queue(Queue::Synchronous)
+            .keep_alive(Duration::ZERO);
+        let pool = builder
+            .on_thread_start(move || LOCAL.set(Some(Slow(tokens.token()))))
+            .build()
+            .unwrap();
+        occupy(&pool, 8).open();
+        eventually("the workers retire", || pool.stats().pool_size == 0);
+        finish(&pool);
+        assert_eq!(live.get(), 0);
+    });
+}
+
+#[test]
+fn wait_idle_waits_for_queued_and_running_tasks_and_leaves_the_pool_open() {
+    watchdog(|| {
+        let (pool, gate) = full(Rejection::Abort);
+        assert!(!pool.wait_idle(MOMENT));
+        gate.open();
+        assert!(pool.wait_idle(PATIENCE));
+        assert_eq!((pool.stats().completed, pool.stats().active), (2, 0));
+        pool.execute(|| ()).unwrap();
+    });
+}
+
+#[test]
+fn a_dropped_pool_leaks_nothing() {
+    watchdog(|| {
+        let live = Tally::new();
+        let (hook, policy) = (live.token(), live.token());
+        let builder = sized(2, 2).on_terminated(move || _ = &hook);
+        let pool = builder
+            .rejection(Rejection::custom(move |_, _| Ok(_ = &policy)))
+            .build()
+            .unwrap();
+        assert_eq!(pool.invoke_any([|| 1; 50]).unwrap(), 1);
+        drop(pool);
+        assert_eq!(live.get(), 0);
+    });
+}

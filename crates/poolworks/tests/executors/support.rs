@@ -1,0 +1,89 @@
+//! What the tests share.
+
+use std::sync::{Arc, Mutex};
+pub use std::thread;
+pub use std::time::{Duration, Instant};
+
+pub use poolworks::prelude::*;
+pub use poolworks_testkit::{Gate, PATIENCE, Tally, eventually, quiet_panic, watchdog};
+
+/// For a wait that is meant to time out.
+pub const MOMENT: Duration = Duration::from_millis(10);
+
+pub type Job<T> = Box<dyn FnOnce() -> T + Send>;
+
+pub fn sized(core: usize, max: usize) -> ThreadPoolBuilder {
+    ThreadPoolExecutor::builder().core_size(core).max_size(max)
+}
+
+/// Keeps `workers` threads busy until the gate is opened.
+pub fn occupy(pool: &impl Executor, workers: usize) -> Gate {
+    let gate = Gate::new();
+    (0..workers).for_each(|_| pool.execute(gate.task()).unwrap());
+    gate.await_arrivals(workers);
+    gate
+}
+
+/// A pool whose one worker waits at the gate.
+pub fn gated(queue: Queue, policy: Rejection) -> (ThreadPoolExecutor, Gate) {
+    let pool = sized(1, 1).queue(queue).rejection(policy).build().unwrap();
+    let gate = occupy(&pool, 1);
+    (pool, gate)
+}
+
+/// Like [`gated`], with a task in its queue of one.
+pub fn full(policy: Rejection) -> (ThreadPoolExecutor, Gate) {
+    let (pool, gate) = gated(Queue::Bounded(1), policy);
+    pool.execute(|| ()).unwrap();
+    (pool, gate)
+}
+
+/// Shuts the pool down, waits for it and returns its final figures.
+pub fn finish(pool: &impl ExecutorService) -> Stats {
+    pool.shutdown();
+    assert!(pool.await_termination(PATIENCE));
+    pool.stats()
+}
+
+/// A task that announces itself at `started` and sleeps until it is cancelled.
+pub fn until_cancelled(started: &Gate) -> impl FnOnce() + Send + use<> {
+    let started = started.clone();
+    move || {
+        started.wait_for(Duration::ZERO);
+        poolworks::sleep(Duration::MAX).unwrap_err();
+    }
+}
+
+/// Events in the order that they happened. Clones share it.
+#[derive(Clone, Default)]
+pub struct Log(Arc<Mutex<Vec<String>>>);
+
+impl Log {
+    pub fn add(&self, event: impl ToString) {
+        self.0.lock().unwrap().push(event.to_string());
+    }
+
+    pub fn task<E: ToString>(&self, event: E) -> impl FnOnce() + Send + use<E> {
+        let (log, event) = (self.clone(), event.to_string());
+        move || log.add(event)
+    }
+
+    pub fn panic_handler(&self) -> impl Fn(Panic) + Send + Sync + use<> {
+        let log = self.clone();
+        move |panic| log.add(panic)
+    }
+
+    pub fn events(&self) -> Vec<String> {
+        self.0.lock().unwrap().clone()
+    }
+}
+
+/// Panics with its message when dropped.
+#[derive(Debug)]
+pub struct Bomb(pub &'static str);
+
+impl Drop for Bomb {
+    fn drop(&mut self) {
+        quiet_panic(self.0);
+    }
+}
