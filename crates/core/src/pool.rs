@@ -349,7 +349,9 @@ impl PoolCore {
     }
 
     pub(crate) fn abandon(mut self: &Self, cell: &dyn Runnable, claim: Claim, why: Kind) {
-        self.count_unrun(&why);
+        if !claim.was_given_back {
+            self.count_unrun(&why);
+        }
         cell.abandon(claim, why, &mut self);
     }
 

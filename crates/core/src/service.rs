@@ -104,7 +104,8 @@ pub trait ExecutorService: Executor {
         }
         let core = pool.core();
         core.lifecycle.advance(RunState::Stop);
-        let unstarted = pool.drain();
+        let mut unstarted = pool.drain();
+        unstarted.retain(Task::give_back);
         core.counters.returned.add(unstarted.len() as u64);
         cancel::interrupt(core);
         pool.on_shutdown();

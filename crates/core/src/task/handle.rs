@@ -16,7 +16,7 @@ use crate::idle::Spinner;
 use crate::notifier::thread_waker;
 use crate::pool::Pool;
 use crate::time::Deadline;
-use crate::{cancel, const_thread_local, sync};
+use crate::{RunState, cancel, const_thread_local, sync};
 
 const_thread_local! { static SPINNER: Spinner = Spinner::new(); }
 
@@ -166,6 +166,10 @@ impl<T> TaskHandle<T> {
         {
             let core = self.pool.core();
             withdraw(&claim, &*self.pool);
+            if claim.was_given_back && core.state() >= RunState::Stop {
+                // Waiting could hang, since its holder may be waiting for this worker.
+                return core.abandon(&*self.cell, claim, Kind::Cancelled);
+            }
             let run = || {
                 with_worker(|worker| match worker.filter(|own| own.serves(core)) {
                     Some(worker) => {

@@ -231,6 +231,13 @@ impl Task {
         self.status().is_none_or(Status::dequeue)
     }
 
+    /// Marks a task that its pool counts as returned or rejected while its handle lives on. Returns
+    /// `false` if the handle has just claimed it.
+    #[doc(hidden)]
+    pub fn give_back(&self) -> bool {
+        self.status().is_none_or(Status::give_back)
+    }
+
     /// Whether this queue entry is dead. Dropping it runs no user code.
     #[doc(hidden)]
     #[inline]

@@ -20,6 +20,8 @@ const CANCELLED: u8 = 1 << 2;
 const SETTLED: u8 = 1 << 3;
 /// The handle is gone.
 const DETACHED: u8 = 1 << 4;
+/// The pool has given the task back and counted it, so a later cancellation is not counted too.
+const GIVEN_BACK: u8 = 1 << 5;
 
 #[derive(Debug, Default)]
 pub(crate) struct Status {
@@ -33,6 +35,17 @@ pub(crate) struct Status {
 pub(crate) struct Claim {
     /// The claimer must tell the pool that a queued task has left (T2).
     pub was_queued: bool,
+    pub was_given_back: bool,
+}
+
+impl Claim {
+    #[inline]
+    fn after(old_flags: u8) -> Self {
+        Self {
+            was_queued: old_flags & QUEUED != 0,
+            was_given_back: old_flags & GIVEN_BACK != 0,
+        }
+    }
 }
 
 #[must_use]
@@ -74,18 +87,19 @@ impl Status {
 
     #[inline]
     pub fn claim(&self) -> Option<Claim> {
-        self.take(CLAIMED, CLAIMED).map(|old| Claim {
-            was_queued: old & QUEUED != 0,
-        })
+        self.take(CLAIMED, CLAIMED).map(Claim::after)
+    }
+
+    /// Returns `false` if the task has been claimed, and so counted, already.
+    pub fn give_back(&self) -> bool {
+        self.flags.fetch_or(GIVEN_BACK, AcqRel) & CLAIMED == 0
     }
 
     pub fn cancel(&self) -> Cancel {
         match self.take(CLAIMED | CANCELLED, SETTLED | CANCELLED) {
             None => Cancel::TooLate,
             Some(old) if old & CLAIMED != 0 => Cancel::Running,
-            Some(old) => Cancel::Unstarted(Claim {
-                was_queued: old & QUEUED != 0,
-            }),
+            Some(old) => Cancel::Unstarted(Claim::after(old)),
         }
     }
 

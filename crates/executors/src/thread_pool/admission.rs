@@ -189,6 +189,7 @@ impl Engine {
             Rejection::CallerRuns => self.core.run_in_caller(task),
             Rejection::Discard | Rejection::DiscardOldest => self.core.discard(task),
             Rejection::Custom(handler) => {
+                task.give_back();
                 let pool = ExecutorHandle::new(self.core.pool());
                 let answer = Panic::catch(|| handler(self.refuse(task, no_thread), &pool));
                 // The caller counts only a refusal that reaches it.

@@ -101,6 +101,38 @@ fn a_task_that_shutdown_now_returned_can_still_be_run_for_its_handle() {
 }
 
 #[test]
+fn a_worker_that_joins_a_returned_task_neither_runs_it_nor_waits_for_it() {
+    watchdog(|| {
+        let (pool, gate, log) = (
+            Executors::new_fixed_thread_pool(1),
+            Gate::new(),
+            Log::default(),
+        );
+        let (own, wait, child) = (pool.handle(), gate.task(), log.task("child"));
+        let parent = move || {
+            let child = own.submit(child).unwrap();
+            wait();
+            child.join().unwrap_err();
+        };
+        pool.execute(parent).unwrap();
+        gate.await_arrivals(1);
+        let _held = pool.shutdown_now();
+        gate.open();
+        let stats = finish(&pool);
+        assert_eq!(
+            (
+                stats.returned,
+                stats.cancelled,
+                stats.completed,
+                stats.panicked
+            ),
+            (1, 0, 1, 0)
+        );
+        assert!(log.events().is_empty());
+    });
+}
+
+#[test]
 fn close_gives_up_on_time_and_reports_what_was_left() {
     watchdog(|| {
         let (pool, started) = (Executors::new_fixed_thread_pool(2), Gate::new());
