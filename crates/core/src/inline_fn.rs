@@ -9,31 +9,31 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::NonNull;
 use std::{fmt, mem};
 
-/// Like `Box<dyn FnOnce(A) + Send + 'a>`, but a closure of up to `WORDS` words is stored in place.
-pub struct InlineFn<'a, A, const WORDS: usize> {
+/// Like `Box<dyn FnOnce(A) -> R + Send + 'a>`, but a closure of up to `WORDS` words is stored in place.
+pub struct InlineFn<'a, A, const WORDS: usize, R = ()> {
     /// Points to a constant. Not a reference, which would need `A: 'static`.
-    vtable: NonNull<VTable<A>>,
+    vtable: NonNull<VTable<A, R>>,
     storage: MaybeUninit<[usize; WORDS]>,
-    closure: PhantomData<Box<dyn FnOnce(A) + Send + 'a>>,
+    closure: PhantomData<Box<dyn FnOnce(A) -> R + Send + 'a>>,
 }
 
 // SAFETY: `new` accepts only `Send` closures, and the vtable is immutable.
-unsafe impl<A, const WORDS: usize> Send for InlineFn<'_, A, WORDS> {}
+unsafe impl<A, const WORDS: usize, R> Send for InlineFn<'_, A, WORDS, R> {}
 // SAFETY: nothing reaches the closure through a shared reference.
-unsafe impl<A, const WORDS: usize> Sync for InlineFn<'_, A, WORDS> {}
+unsafe impl<A, const WORDS: usize, R> Sync for InlineFn<'_, A, WORDS, R> {}
 
-struct VTable<A> {
-    call: unsafe fn(*mut (), A),
+struct VTable<A, R> {
+    call: unsafe fn(*mut (), A) -> R,
     drop: unsafe fn(*mut ()),
 }
 
-impl<A> VTable<A> {
+impl<A, R: Default> VTable<A, R> {
     const SPENT: Self = Self {
-        call: |_, _| (),
+        call: |_, _| R::default(),
         drop: |_| (),
     };
 
-    const fn of<F: FnOnce(A)>() -> Self {
+    const fn of<F: FnOnce(A) -> R>() -> Self {
         Self {
             // SAFETY: by I1 the caller passes a live `F` and never uses it again.
             call: |closure, argument| unsafe { closure.cast::<F>().read()(argument) },
@@ -43,10 +43,10 @@ impl<A> VTable<A> {
     }
 }
 
-impl<'a, A, const WORDS: usize> InlineFn<'a, A, WORDS> {
+impl<'a, A, const WORDS: usize, R: Default> InlineFn<'a, A, WORDS, R> {
     /// Erases the closure's type, and boxes it only if it does not fit.
     #[inline(always)]
-    pub fn new<F: FnOnce(A) + Send + 'a>(closure: F) -> Self {
+    pub fn new<F: FnOnce(A) -> R + Send + 'a>(closure: F) -> Self {
         if const { Self::fits::<F>() } {
             Self::in_place(closure)
         } else {
@@ -59,7 +59,7 @@ impl<'a, A, const WORDS: usize> InlineFn<'a, A, WORDS> {
     }
 
     #[inline(always)]
-    fn in_place<F: FnOnce(A) + Send + 'a>(closure: F) -> Self {
+    fn in_place<F: FnOnce(A) -> R + Send + 'a>(closure: F) -> Self {
         assert!(Self::fits::<F>());
         let mut storage = MaybeUninit::<[usize; WORDS]>::uninit();
         // SAFETY: the assertion shows that `storage` has the size and alignment for an `F`.
@@ -74,28 +74,28 @@ impl<'a, A, const WORDS: usize> InlineFn<'a, A, WORDS> {
 
     /// Runs the closure.
     #[inline(always)]
-    pub fn call(self, argument: A) {
-        ManuallyDrop::new(self).call_in_place(argument);
+    pub fn call(self, argument: A) -> R {
+        ManuallyDrop::new(self).call_in_place(argument)
     }
 
     /// Runs the closure where it lies, and leaves one that does nothing. Moving it out of a larger
     /// value first would make the processor wait for stores that it cannot forward.
     #[inline(always)]
-    pub fn call_in_place(&mut self, argument: A) {
+    pub fn call_in_place(&mut self, argument: A) -> R {
         let vtable = mem::replace(&mut self.vtable, NonNull::from(const { &VTable::SPENT }));
         // SAFETY: I1 holds, and the new vtable never touches `storage` again.
         unsafe { (vtable.as_ref().call)(self.storage.as_mut_ptr().cast(), argument) }
     }
 }
 
-impl<A, const WORDS: usize> Drop for InlineFn<'_, A, WORDS> {
+impl<A, const WORDS: usize, R> Drop for InlineFn<'_, A, WORDS, R> {
     fn drop(&mut self) {
         // SAFETY: `call` has not run, so by I1 the closure is live.
         unsafe { (self.vtable.as_ref().drop)(self.storage.as_mut_ptr().cast()) }
     }
 }
 
-impl<A, const WORDS: usize> fmt::Debug for InlineFn<'_, A, WORDS> {
+impl<A, const WORDS: usize, R> fmt::Debug for InlineFn<'_, A, WORDS, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("InlineFn").finish_non_exhaustive()
     }

@@ -48,5 +48,5 @@ pub use panic::Panic;
 pub use service::{CloseReport, ExecutorService};
 pub use stats::{Stats, WorkerStats};
 #[doc(hidden)]
-pub use task::PackedTask;
+pub use task::{AnyHandle, Deferred};
 pub use task::{Canceller, Task, TaskError, TaskHandle};

@@ -61,22 +61,33 @@ impl Task {
         pool: Arc<dyn Pool>,
         closure: impl FnOnce() -> T + Send + 'static,
     ) -> (Self, TaskHandle<T>) {
+        let (task, mut handle) = Self::with_cell(origin, pool, closure);
+        let task = Self::from_body(task.body).with_origin(origin);
+        if let Body::Tracked(tracked) = &task.body {
+            handle.notes = tracked.notes.clone();
+        }
+        (task, handle)
+    }
+
+    /// Like `with_handle_from`, without the caller's span.
+    #[inline(always)]
+    pub(super) fn with_cell<T: Send + 'static>(
+        origin: &'static Location<'static>,
+        pool: Arc<dyn Pool>,
+        closure: impl FnOnce() -> T + Send + 'static,
+    ) -> (Self, TaskHandle<T>) {
         let cell = Cell::new(closure);
-        let task = Self::from_body(Body::Tracked(Tracked {
+        let body = Body::Tracked(Tracked {
             cell: Some(cell.clone()),
             notes: None,
-        }));
-        let notes = match &task.body {
-            Body::Tracked(tracked) => tracked.notes.clone(),
-            Body::Plain(_) => None,
-        };
+        });
         (
-            task.with_origin(origin),
+            Self { body, origin },
             TaskHandle {
                 cell,
                 pool,
                 origin,
-                notes,
+                notes: None,
                 on_drop: OnDrop::Detach,
             },
         )

@@ -1,9 +1,9 @@
 //! A unit of work that waits in a pool.
 
 mod cell;
+mod deferred;
 mod error;
 mod handle;
-mod packed;
 mod status;
 
 use std::fmt;
@@ -12,10 +12,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 pub(crate) use cell::{Host, Runnable};
+pub use deferred::{AnyHandle, Deferred};
 pub(crate) use error::Kind;
 pub use error::TaskError;
 pub use handle::{Canceller, TaskHandle};
-pub use packed::PackedTask;
 pub(crate) use status::{Claim, Status};
 
 use crate::Panic;

@@ -29,6 +29,19 @@ pub(super) struct Options {
     pub ordered: bool,
 }
 
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            clock: Clock::System,
+            missed_ticks: MissedTicks::default(),
+            on_panic: OnPanic::default(),
+            delayed_after_shutdown: true,
+            periodic_after_shutdown: false,
+            ordered: false,
+        }
+    }
+}
+
 /// Builds a [`ScheduledThreadPoolExecutor`].
 #[derive(Clone, Debug)]
 #[must_use = "no pool exists until `build` is called"]
@@ -43,14 +56,7 @@ impl Default for ScheduledThreadPoolBuilder {
         Self {
             settings: Settings::default(),
             size: 1,
-            options: Options {
-                clock: Clock::System,
-                missed_ticks: MissedTicks::default(),
-                on_panic: OnPanic::default(),
-                delayed_after_shutdown: true,
-                periodic_after_shutdown: false,
-                ordered: false,
-            },
+            options: Options::default(),
         }
     }
 }

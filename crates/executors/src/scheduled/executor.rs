@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use poolworks_core::pool::Pool;
 use poolworks_core::{
-    Executor, ExecutorHandle, Owner, Rejected, RunState, SettingError, Shared, Task,
+    Deferred, Executor, ExecutorHandle, Owner, Rejected, RunState, SettingError, Shared,
 };
 
 use super::builder::ScheduledThreadPoolBuilder;
@@ -73,6 +73,7 @@ impl<O> ScheduledThreadPoolExecutor<O> {
     /// # Errors
     ///
     /// If the pool has been shut down or can start no thread.
+    #[inline]
     #[track_caller]
     pub fn schedule<T: Send + 'static>(
         &self,
@@ -163,15 +164,16 @@ impl<O> ScheduledThreadPoolExecutor<O> {
         self.pool.lag()
     }
 
+    #[inline(always)]
     #[track_caller]
     fn once<T: Send + 'static>(
         &self,
         due: Time,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TimerHandle<T>, Rejected> {
-        let (task, handle) = Task::with_handle(self.pool.clone(), task);
-        self.counted(self.pool.admit(task, due, None))?;
-        Ok(TimerHandle::new(handle, due, self.pool.clock().clone()))
+        let (pool, task) = (self.pool.clone(), Deferred::new(task));
+        let ticket = self.counted(pool.admit_dormant(task, due))?;
+        Ok(TimerHandle::new(pool, ticket, due))
     }
 
     #[track_caller]

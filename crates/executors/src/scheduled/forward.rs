@@ -4,12 +4,12 @@ use poolworks_core::Task;
 use poolworks_core::pool::Pool;
 
 use super::scheduler::Away;
-use super::timers::Key;
+use super::timers::Entry;
 
 /// A timer on its way. If the other pool drops it, it is discarded.
 struct Carrier {
     task: Option<Task>,
-    key: Key,
+    entry: Entry,
     away: Away,
 }
 
@@ -17,10 +17,10 @@ impl Carrier {
     fn run(mut self) {
         let Some(task) = self.task.take() else { return };
         let pool = &self.away.0;
-        if !pool.may_start(self.key.turn) {
+        if !pool.may_start(self.entry.ticket.turn) {
             pool.core().cancel(task);
         } else if !task.is_tombstone() {
-            pool.note_start(self.key.due);
+            pool.note_start(self.entry.due);
             pool.core().run_forwarded(task);
         }
     }
@@ -35,11 +35,11 @@ impl Drop for Carrier {
 }
 
 /// Never blocks: a refusal drops the carrier.
-pub(super) fn forward(away: Away, key: Key, task: Task) {
+pub(super) fn forward(away: Away, entry: Entry, task: Task) {
     let pool = away.0.clone();
     let _ = pool.core().forward(task, |task| {
         let task = Some(task);
-        let carrier = Carrier { task, key, away };
+        let carrier = Carrier { task, entry, away };
         move || carrier.run()
     });
 }

@@ -2,27 +2,84 @@
 
 use std::fmt;
 use std::pin::Pin;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 use std::time::Duration;
 
 use poolworks_core::notifier::thread_waker;
-use poolworks_core::{Canceller, TaskError, TaskHandle};
+use poolworks_core::{Canceller, Task, TaskError, TaskHandle};
 
 use super::clock::{Clock, Time};
+use super::scheduler::Scheduler;
+use super::timers::Ticket;
 
 /// A task that runs once, at a set time: [`join`](Self::join) it, `.await` it or cancel it.
 ///
 /// If the handle is dropped, the task still runs, and a panic in it goes to the pool's panic
 /// handler.
 pub struct TimerHandle<T> {
-    task: TaskHandle<T>,
+    pool: Arc<Scheduler>,
+    ticket: Ticket,
     due: Time,
-    clock: Clock,
+    /// Fetched from the pool when first needed. Until then the timer may be dormant.
+    task: OnceLock<Box<TaskHandle<T>>>,
+    /// Set once the timer has been cancelled while dormant and its captures are gone.
+    cancelled: AtomicBool,
+    /// `cancel`, if dropping is to call it. `Drop` could not, for lack of its bounds on `T`.
+    on_drop: Option<fn(&Self) -> bool>,
 }
 
 impl<T> TimerHandle<T> {
-    pub(super) fn new(task: TaskHandle<T>, due: Time, clock: Clock) -> Self {
-        Self { task, due, clock }
+    /// Cancels the timer if that needs no joinable task, and says whether it did.
+    #[inline]
+    fn cancel_dormant(&self) -> bool {
+        let cancelled = !self.is_let_go() && self.pool.cancel(self.ticket);
+        if cancelled {
+            // Release: whoever sees this in `is_finished` sees what the destructors did.
+            self.cancelled.store(true, Release);
+        }
+        cancelled
+    }
+
+    /// Whether the pool holds nothing more for this handle.
+    #[inline]
+    fn is_let_go(&self) -> bool {
+        self.task.get().is_some() || self.cancelled.load(Acquire)
+    }
+
+    /// The time until the task is due: zero from then on, and `Duration::MAX` if it never is.
+    pub fn time_until_due(&self) -> Duration {
+        self.due.since(self.pool.clock().now())
+    }
+}
+
+impl<T: Send + 'static> TimerHandle<T> {
+    #[inline]
+    pub(super) fn new(pool: Arc<Scheduler>, ticket: Ticket, due: Time) -> Self {
+        Self {
+            pool,
+            ticket,
+            due,
+            task: OnceLock::new(),
+            cancelled: AtomicBool::new(false),
+            on_drop: None,
+        }
+    }
+
+    fn task(&self) -> &TaskHandle<T> {
+        self.task
+            .get_or_init(|| match self.pool.attach(self.ticket) {
+                Some(task) => task.downcast().expect("a ticket names one timer"),
+                // It was cancelled, and so is a task that is dropped.
+                None => Box::new(Task::with_handle(self.pool.clone(), || unreachable!()).1),
+            })
+    }
+
+    fn task_mut(&mut self) -> &mut TaskHandle<T> {
+        self.task();
+        self.task.get_mut().expect("just fetched")
     }
 
     /// Waits for the task and returns its value.
@@ -34,14 +91,14 @@ impl<T> TimerHandle<T> {
     ///
     /// If the task panicked, was cancelled or was discarded, or if the wait could never end.
     pub fn join(mut self) -> Result<T, TaskError> {
-        if self.task.may_help()
-            && !self.task.would_deadlock()
-            && let Poll::Ready(outcome) =
-                wait_until(&self.clock, self.due, &mut self.task, || false)
-        {
-            return outcome;
+        if self.task().may_help() && !self.task().would_deadlock() {
+            let (clock, due) = (self.pool.clock().clone(), self.due);
+            if let Poll::Ready(outcome) = wait_until(&clock, due, self.task_mut(), || false) {
+                return outcome;
+            }
+            self.task().help();
         }
-        self.task.join()
+        self.join_timeout(Duration::MAX)
     }
 
     /// Waits for the task for at most `timeout`, and never runs it.
@@ -50,7 +107,7 @@ impl<T> TimerHandle<T> {
     ///
     /// As for [`TaskHandle::join_timeout`].
     pub fn join_timeout(&mut self, timeout: Duration) -> Result<T, TaskError> {
-        self.task.join_timeout(timeout)
+        self.task_mut().join_timeout(timeout)
     }
 
     /// Cancels the task, and says whether this call did so.
@@ -59,32 +116,37 @@ impl<T> TimerHandle<T> {
     /// running task sees [`is_cancelled`](poolworks_core::is_cancelled).
     #[inline]
     pub fn cancel(&self) -> bool {
-        self.task.cancel()
+        self.cancel_dormant() || self.task().cancel()
     }
 
     /// Makes dropping this handle cancel the task, as for a timeout that guards a scope.
     #[must_use = "dropping the handle cancels the task"]
-    pub fn cancel_on_drop(self) -> Self {
-        let task = self.task.cancel_on_drop();
-        Self { task, ..self }
+    pub fn cancel_on_drop(mut self) -> Self {
+        self.on_drop = Some(Self::cancel);
+        self
     }
 
     /// A way to cancel the task while another thread joins it.
-    pub fn canceller(&self) -> Canceller
-    where
-        T: 'static,
-    {
-        self.task.canceller()
+    pub fn canceller(&self) -> Canceller {
+        self.task().canceller()
     }
 
     /// Whether the task has ended, so that joining it would not wait.
     pub fn is_finished(&self) -> bool {
-        self.task.is_finished()
+        self.cancelled.load(Acquire)
+            || (self.is_let_go() || !self.pool.is_dormant(self.ticket)) && self.task().is_finished()
     }
+}
 
-    /// The time until the task is due: zero from then on, and `Duration::MAX` if it never is.
-    pub fn time_until_due(&self) -> Duration {
-        self.due.since(self.clock.now())
+impl<T> Drop for TimerHandle<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(cancel) = self.on_drop {
+            cancel(self);
+        }
+        if !self.is_let_go() {
+            self.pool.detach(self.ticket);
+        }
     }
 }
 
@@ -103,19 +165,18 @@ pub(super) fn wait_until<T>(
     outcome
 }
 
-impl<T> Future for TimerHandle<T> {
+impl<T: Send + 'static> Future for TimerHandle<T> {
     type Output = Result<T, TaskError>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.get_mut().task).poll(context)
+        Pin::new(self.get_mut().task_mut()).poll(context)
     }
 }
 
 impl<T> fmt::Debug for TimerHandle<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("TimerHandle")
-            .field("task", &self.task)
             .field("time_until_due", &self.time_until_due())
-            .finish()
+            .finish_non_exhaustive()
     }
 }

@@ -1,15 +1,22 @@
 //! Pools for delayed and periodic tasks.
 #![forbid(unsafe_code)]
 
+mod agenda;
+mod alarm;
 mod builder;
 mod cadence;
 mod clock;
 mod executor;
 mod forward;
 mod handle;
+#[cfg(all(test, poolworks_loom))]
+mod models;
 mod periodic;
 mod scheduler;
 mod series;
+mod slab;
+#[cfg(all(test, not(poolworks_loom)))]
+mod tests;
 mod timers;
 mod waiting;
 

@@ -14,15 +14,18 @@ use std::time::Duration;
 
 use poolworks_core::pool::{Pool, PoolCore, Sampler, WhenFull};
 use poolworks_core::settings::Settings;
-use poolworks_core::sync::{CachePadded, Mutex, MutexGuard};
+use poolworks_core::sync::{BriefGuard, BriefLock, CachePadded};
 use poolworks_core::time::Deadline;
 use poolworks_core::worker::{Retired, Worker};
-use poolworks_core::{RejectReason, Rejected, RunState, SettingError, Stats, Task};
+use poolworks_core::{
+    AnyHandle, Deferred, RejectReason, Rejected, RunState, SettingError, Stats, Task,
+};
 
+use super::alarm::Alarm;
 use super::builder::Options;
 use super::clock::{Clock, Time};
 use super::forward::forward;
-use super::timers::{Key, Timers, Turn};
+use super::timers::{Entry, Ticket, Timers, Turn};
 use super::waiting::{Call, Role, Waiting};
 
 pub(super) struct Scheduler {
@@ -31,7 +34,14 @@ pub(super) struct Scheduler {
     pub options: Options,
     /// Written under the lock. Read without it, it only decides whether to try starting a thread.
     size: AtomicUsize,
-    state: CachePadded<Mutex<State>>,
+    state: CachePadded<BriefLock<State>>,
+}
+
+type Locked<'a> = BriefGuard<'a, State>;
+
+enum Refusal {
+    Shutdown,
+    NoThread(std::io::Error),
 }
 
 #[derive(Default)]
@@ -45,6 +55,8 @@ struct State {
     away: usize,
     /// How many tasks workers have taken.
     taken: u64,
+    /// How many timers were cancelled while dormant. The core counts the others.
+    cancelled: u64,
     ending: Ending,
     sampler: Option<Sampler>,
 }
@@ -75,9 +87,7 @@ impl Drop for Away {
         let pool = &self.0;
         let mut state = pool.lock();
         state.away -= 1;
-        if pool.has_finished(&state) {
-            state.waiting.call_all();
-        }
+        pool.dismiss_if_finished(&mut state);
         drop(state);
         pool.core.idle.notify_all();
         pool.core.try_terminate();
@@ -93,7 +103,7 @@ impl Scheduler {
         check_size(size)?;
         let pool = PoolCore::build(settings, |core| Self {
             me: OnceLock::new(),
-            state: CachePadded::new(Mutex::new(State {
+            state: CachePadded::new(BriefLock::new(State {
                 sampler: core.sampler(),
                 ..State::default()
             })),
@@ -114,8 +124,8 @@ impl Scheduler {
     }
 
     #[inline]
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock_politely()
+    fn lock(&self) -> Locked<'_> {
+        self.state.lock()
     }
 
     #[inline]
@@ -146,8 +156,41 @@ impl Scheduler {
         (0..count).take_while(start).count()
     }
 
-    /// Accepts or refuses a new timer. For a periodic task, `on_turn` learns its turn before any
-    /// worker can see it.
+    /// Takes the lock for a new timer, having started a thread if the pool lacks one.
+    #[inline(always)]
+    fn admission(&self) -> Result<Locked<'_>, Refusal> {
+        if self.core.workers() < self.size() {
+            self.grow()?;
+        }
+        let state = self.lock();
+        match self.core.state() {
+            RunState::Running => Ok(state),
+            _ => Err(Refusal::Shutdown),
+        }
+    }
+
+    #[cold]
+    fn grow(&self) -> Result<(), Refusal> {
+        let core = &self.core;
+        if core.state() == RunState::Running
+            && let Err(not_started) = core.start_worker(self.size(), None)
+            && let Some(error) = not_started.error.filter(|_| core.workers() == 0)
+        {
+            return Err(Refusal::NoThread(error));
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn refuse(&self, task: Task, refusal: Refusal) -> Rejected {
+        match refusal {
+            Refusal::Shutdown => self.core.refuse(task, RejectReason::Shutdown),
+            Refusal::NoThread(error) => self.core.refuse_for_lack_of_thread(task, error),
+        }
+    }
+
+    /// Accepts or refuses a task. For a periodic one, `on_turn` learns its turn before any worker
+    /// can see it.
     #[inline]
     pub fn admit(
         &self,
@@ -155,38 +198,72 @@ impl Scheduler {
         due: Time,
         on_turn: Option<&dyn Fn(Turn)>,
     ) -> Result<(), Rejected> {
-        let (core, size) = (&self.core, self.size());
-        if core.workers() < size
-            && core.state() == RunState::Running
-            && let Err(not_started) = core.start_worker(size, None)
-            && let Some(error) = not_started.error.filter(|_| core.workers() == 0)
-        {
-            return Err(core.refuse_for_lack_of_thread(task, error));
-        }
-        let mut state = self.lock();
-        if core.state() > RunState::Running {
-            drop(state);
-            return Err(core.refuse(task, RejectReason::Shutdown));
-        }
+        let mut state = match self.admission() {
+            Ok(state) => state,
+            Err(refusal) => return Err(self.refuse(task, refusal)),
+        };
         let turn = state.timers.next_turn(on_turn.is_some());
         on_turn.inspect(|on_turn| on_turn(turn));
-        push(state, Key { due, turn }, task);
+        state.timers.push(due, turn, task);
+        announce(state, due);
         Ok(())
     }
 
+    /// Accepts or refuses a one-off timer, whose handle must end up calling `cancel` with success,
+    /// `attach` or `detach`.
+    #[inline(always)]
+    pub fn admit_dormant(&self, deferred: Deferred, due: Time) -> Result<Ticket, Rejected> {
+        let mut state = match self.admission() {
+            Ok(state) => state,
+            Err(refusal) => return Err(self.refuse(deferred.into_task(), refusal)),
+        };
+        let ticket = state.timers.push_dormant(due, deferred);
+        announce(state, due);
+        Ok(ticket)
+    }
+
+    pub fn is_dormant(&self, ticket: Ticket) -> bool {
+        self.lock().timers.is_dormant(ticket)
+    }
+
+    /// Cancels a timer if it is dormant, and says whether it was.
+    pub fn cancel(&self, ticket: Ticket) -> bool {
+        let (mut state, mut removed) = (self.lock(), None);
+        if !state.timers.cancel(ticket, &mut removed) {
+            return false;
+        }
+        state.cancelled += 1;
+        self.dismiss_if_finished(&mut state);
+        drop(state);
+        self.core.contain(|| removed = None);
+        true
+    }
+
+    /// See [`Timers::attach`].
+    pub fn attach(&self, ticket: Ticket) -> Option<AnyHandle> {
+        self.lock().timers.attach(ticket, &self.core)
+    }
+
+    /// See [`Timers::detach`].
+    pub fn detach(&self, ticket: Ticket) {
+        let parcel = self.lock().timers.detach(ticket);
+        drop(parcel);
+    }
+
     /// Queues a periodic task's next run, or gives it back if the pool is ending.
-    pub fn repeat(&self, task: Task, key: Key) -> Result<(), Task> {
-        let state = self.lock();
+    pub fn repeat(&self, task: Task, due: Time, turn: Turn) -> Result<(), Task> {
+        let mut state = self.lock();
         let accepted = match self.core.state() {
             RunState::Running => true,
-            RunState::Shutdown => self.keeps_periodic(&state) && key.due != Time::NEVER,
+            RunState::Shutdown => self.keeps_periodic(&state) && due != Time::NEVER,
             _ => false,
         };
         // A joiner on another pool's thread can run a task after the last worker has left (S2).
         if !accepted || self.core.workers() == 0 {
             return Err(task);
         }
-        push(state, key, task);
+        state.timers.push(due, turn, task);
+        announce(state, due);
         Ok(())
     }
 
@@ -214,6 +291,13 @@ impl Scheduler {
         }
     }
 
+    #[inline]
+    fn dismiss_if_finished(&self, state: &mut State) {
+        if self.has_finished(state) {
+            state.waiting.call_all();
+        }
+    }
+
     fn away(&self, state: &mut State) -> Away {
         state.away += 1;
         let me = self.me.get().and_then(Weak::upgrade);
@@ -234,13 +318,14 @@ impl Scheduler {
         } else {
             self.clock().now()
         };
-        let doomed = state.timers.extract(|key| {
-            if key.turn.is_periodic() {
-                !keeps_periodic || key.due == Time::NEVER
+        let is_doomed = |entry: Entry| {
+            if entry.ticket.turn.is_periodic() {
+                !keeps_periodic || entry.due == Time::NEVER
             } else {
-                key.due > latest
+                entry.due > latest
             }
-        });
+        };
+        let doomed = state.timers.extract(is_doomed, &self.core);
         let _away = self.away(&mut state);
         drop(state);
         doomed.into_iter().for_each(|task| self.core.cancel(task));
@@ -281,11 +366,14 @@ impl Scheduler {
     }
 
     #[inline]
-    fn take_due(&self, state: &mut State) -> Option<(Key, Task)> {
-        state.timers.pop_due(state.clock_seen).or_else(|| {
-            state.clock_seen = self.clock().now();
-            state.timers.pop_due(state.clock_seen)
-        })
+    fn take_due(&self, state: &mut State) -> Option<(Entry, Task)> {
+        state
+            .timers
+            .pop_due(state.clock_seen, &self.core)
+            .or_else(|| {
+                state.clock_seen = self.clock().now();
+                state.timers.pop_due(state.clock_seen, &self.core)
+            })
     }
 
     /// Runs or forwards a timer, without the lock.
@@ -293,23 +381,23 @@ impl Scheduler {
     fn fire<'a>(
         &'a self,
         worker: &Worker,
-        mut state: MutexGuard<'a, State>,
-        (key, mut task): (Key, Task),
-    ) -> MutexGuard<'a, State> {
+        mut state: Locked<'a>,
+        (entry, mut task): (Entry, Task),
+    ) -> Locked<'a> {
         state.taken += 1;
         state.running += 1;
         let successor = state.call_successor();
         if self.core.runs_on().is_some() {
             let away = self.away(&mut state);
             drop((state, successor));
-            forward(away, key, task);
+            forward(away, entry, task);
         } else {
             if let Some(sampler) = &mut state.sampler {
                 task = sampler.offer(task);
             }
             drop((state, successor));
             if self.core.settings().measure {
-                task.backdate(self.note_start(key.due));
+                task.backdate(self.note_start(entry.due));
             }
             worker.run(task);
         }
@@ -322,16 +410,17 @@ impl Scheduler {
     fn sleep<'a>(
         &'a self,
         worker: &Worker,
-        mut state: MutexGuard<'a, State>,
-    ) -> MutexGuard<'a, State> {
-        let next_due = state.timers.next_due();
+        alarm: &mut Alarm,
+        mut state: Locked<'a>,
+    ) -> Locked<'a> {
+        let next_due = state.timers.next_wakeup();
         let role = state.waiting.join(worker.sleeper(), next_due);
         drop(state);
         self.core.idle.notify_all();
         let called = match role {
             Role::Follower => false,
             Role::Leader(ticket, due) => {
-                let called = worker.sleep(self.clock().deadline(due));
+                let called = alarm.sleep(worker, self.clock().deadline(due));
                 if !called {
                     let mut state = self.lock();
                     if state.waiting.step_down(ticket) {
@@ -360,10 +449,10 @@ impl State {
     }
 }
 
-#[inline]
-fn push(mut state: MutexGuard<'_, State>, key: Key, task: Task) {
-    state.timers.push(key, task);
-    let call = state.waiting.call_for(key.due);
+/// Unlocks the pool, and wakes a worker if a new timer needs one.
+#[inline(always)]
+fn announce(mut state: Locked<'_>, due: Time) {
+    let call = state.waiting.call_for(due);
     drop((state, call));
 }
 
@@ -372,13 +461,6 @@ fn check_size(size: usize) -> Result<(), SettingError> {
         0 => Err(SettingError::new("size", "must be at least 1")),
         _ => Ok(()),
     }
-}
-
-/// Linux lets a sleep overrun by 50 µs, so as to bundle wake-ups, unless the thread asks otherwise.
-fn ask_for_punctual_wakeups() {
-    // Where the call is forbidden, timers are only that much later.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::thread::set_current_timer_slack(Some(std::num::NonZero::<u64>::MIN));
 }
 
 impl Pool for Scheduler {
@@ -392,17 +474,15 @@ impl Pool for Scheduler {
     }
 
     fn work(&self, worker: &Worker, _first: Option<Task>) -> Retired {
-        ask_for_punctual_wakeups();
+        let mut alarm = Alarm::new();
         let mut state = self.lock();
         while !self.has_finished(&state) && self.core.workers() <= self.size() {
             state = match self.take_due(&mut state) {
                 Some(timer) => self.fire(worker, state, timer),
-                None => self.sleep(worker, state),
+                None => self.sleep(worker, &mut alarm, state),
             };
         }
-        if self.has_finished(&state) {
-            state.waiting.call_all();
-        }
+        self.dismiss_if_finished(&mut state);
         let (retired, successor) = (worker.retire(), state.call_successor());
         drop((state, successor));
         self.core.idle.notify_all();
@@ -412,9 +492,7 @@ impl Pool for Scheduler {
     fn withdraw(&self) {
         let mut state = self.lock();
         state.timers.withdraw();
-        if self.has_finished(&state) {
-            state.waiting.call_all();
-        }
+        self.dismiss_if_finished(&mut state);
     }
 
     fn on_shutdown(&self) {
@@ -426,7 +504,7 @@ impl Pool for Scheduler {
     }
 
     fn drain(&self) -> Vec<Task> {
-        self.lock().timers.extract(|_| true)
+        self.lock().timers.extract(|_| true, &self.core)
     }
 
     /// Timers that are not yet due do not count, except that `shutdown_now` must get them (S2).
@@ -440,6 +518,7 @@ impl Pool for Scheduler {
         let mut state = self.lock();
         state.sampler.as_mut().map(Sampler::restart);
         stats.queued = state.timers.live();
+        stats.cancelled += state.cancelled;
         stats.core_size = self.size();
         stats.max_size = self.size();
     }

@@ -20,7 +20,7 @@ use super::builder::OnPanic;
 use super::cadence::{Cadence, Position};
 use super::clock::Time;
 use super::scheduler::Scheduler;
-use super::timers::{Key, Turn};
+use super::timers::Turn;
 
 /// What a periodic task shares with its handle.
 pub(super) struct Series {
@@ -186,7 +186,7 @@ impl<T: Send + 'static> Runner<T> {
         let (task, run) = self.into_task();
         let previous = state.current.replace(run);
         drop((state, previous));
-        if let Err(task) = series.pool.repeat(task, Key { due, turn }) {
+        if let Err(task) = series.pool.repeat(task, due, turn) {
             series.close();
             drop(task);
         }

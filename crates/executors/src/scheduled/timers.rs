@@ -1,28 +1,35 @@
-//! The pending timers, in order of due time and then of submission.
+//! The pending timers: their tasks in a [`Slab`], and their order in an [`Agenda`].
 //!
-//! A new timer goes to the end of `in_order` if it belongs there, as with constant delays, and
-//! otherwise to a small heap. Either is sealed into a sorted *run* when it has [`RUN`] entries, and
-//! the runs are merged as timers are taken. So no operation but a shutdown touches more than a few
-//! runs, and no memory is held for growth. One large heap would miss the cache at every level, and
-//! a timing wheel or radix heap stalls while it redistributes a full bucket.
+//! Most timers are cancelled or have their handle dropped, and neither needs the allocation and
+//! the atomic operations of a task that can be joined. So a one-off timer starts *dormant*, as a
+//! bare closure that only the pool's lock guards.
 //!
-//! - M1. `live` counts the entries that neither this queue nor their handle has taken. A handle
-//!   that takes one leaves a tombstone and calls `withdraw` a moment later.
-//! - M2. While tombstones outnumber live entries by over [`SLACK`], each removal sweeps about one
+//! ```text
+//! Dormant --cancel--> (slot freed)
+//!    |----handle joined, polled or dropped--> Task --due--> (slot freed)
+//!    `----due--> Parcel --handle joined, polled or dropped--> (slot freed)
+//! ```
+//!
+//! - M1. A [`Ticket`] names one timer for ever: a slot is used again only under another turn. The
+//!   runs of a periodic task share a turn, but are never dormant, so their slots outlast their
+//!   entries.
+//! - M2. An agenda entry whose timer is gone, or whose task has been claimed through its handle, is
+//!   a *tombstone*. `live` counts the others, and claimed tasks until their `withdraw`.
+//! - M3. While tombstones outnumber live entries by over [`SLACK`], each removal sweeps about one
 //!   run. A round of sweeps removes every tombstone that existed when it began, so the cost per
 //!   tombstone is constant.
 
-use std::cmp::Ordering;
-use std::collections::binary_heap::PeekMut;
-use std::collections::{BinaryHeap, VecDeque};
+use std::hint::black_box;
 use std::mem;
 
-use poolworks_core::{PackedTask, Task};
+use poolworks_core::pool::PoolCore;
+use poolworks_core::{AnyHandle, Deferred, Task};
 
+use super::agenda::{Agenda, RUN};
 use super::clock::Time;
+use super::slab::Slab;
 
-const RUN: usize = if cfg!(test) { 8 } else { 1024 };
-const SLACK: usize = if cfg!(test) { 2 } else { 32 };
+const SLACK: usize = RUN / 8;
 
 /// Breaks ties between equal due times. A periodic task keeps its turn for all its runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,98 +41,85 @@ impl Turn {
     }
 }
 
-/// A timer's place in the queue. The least is first.
+/// Where a timer is stored (M1).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Key {
-    pub due: Time,
+pub(super) struct Ticket {
     pub turn: Turn,
+    slot: usize,
 }
 
-/// A value that compares by its key, the *earliest* being the greatest, as `BinaryHeap` needs.
-struct Keyed<T>(Key, T);
-
-impl<T> Ord for Keyed<T> {
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        other.0.cmp(&self.0)
-    }
+/// A timer's place in the agenda. The least is first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Entry {
+    pub due: Time,
+    pub ticket: Ticket,
 }
 
-impl<T> PartialOrd for Keyed<T> {
-    #[inline]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
+pub(super) struct Stored {
+    turn: Turn,
+    content: Content,
 }
 
-impl<T> PartialEq for Keyed<T> {
-    fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl<T> Eq for Keyed<T> {}
-
-type Entry = Keyed<PackedTask>;
-
-/// Sorted runs, each with its earliest entry last and under that entry's key.
-#[derive(Default)]
-struct Runs(BinaryHeap<Keyed<Vec<Entry>>>);
-
-impl Runs {
-    fn add(&mut self, mut run: Vec<Entry>) {
-        run.shrink_to_fit();
-        if let Some(first) = run.last() {
-            self.0.push(Keyed(first.0, run));
-        }
-    }
-
-    #[inline]
-    fn first(&self) -> Option<&Entry> {
-        self.0.peek()?.1.last()
-    }
-
-    #[inline]
-    fn pop(&mut self) -> Option<Entry> {
-        let mut top = self.0.peek_mut()?;
-        let Keyed(key, run) = &mut *top;
-        let entry = run.pop();
-        if run.len() * 4 < run.capacity() {
-            run.shrink_to_fit();
-        }
-        match run.last() {
-            Some(next) => *key = next.0,
-            None => drop(PeekMut::pop(top)),
-        }
-        entry
-    }
-}
-
-#[derive(Clone, Copy)]
-enum Source {
-    InOrder,
-    Heap,
-    Swept,
-    Unswept,
+enum Content {
+    Dormant(Deferred),
+    Task(Task),
+    /// The joinable handle of a task that has left the queue, until its timer's handle collects it.
+    Parcel(AnyHandle),
 }
 
 #[derive(Default)]
 pub(super) struct Timers {
-    in_order: VecDeque<Entry>,
-    heap: BinaryHeap<Entry>,
-    /// The runs that this round of sweeps has done or need not do, and the rest.
-    swept: Runs,
-    unswept: Runs,
-    entries: usize,
+    slab: Slab<Stored>,
+    agenda: Agenda,
     live: usize,
     turns: u64,
 }
 
+impl Slab<Stored> {
+    #[inline]
+    fn content(&mut self, ticket: Ticket) -> Option<&mut Content> {
+        let stored = self.get_mut(ticket.slot)?;
+        (stored.turn == ticket.turn).then_some(&mut stored.content)
+    }
+
+    /// Says whether an entry is live, and frees what is left of one that is not (M2). That runs no
+    /// user code.
+    #[inline]
+    fn keep(&mut self, entry: Entry) -> bool {
+        match self.content(entry.ticket) {
+            Some(Content::Task(task)) if task.is_tombstone() => {
+                self.remove(entry.ticket.slot);
+                false
+            }
+            content => content.is_some(),
+        }
+    }
+}
+
+impl Content {
+    /// Takes the closure of a dormant timer. The caller must put something in its place.
+    #[inline]
+    fn take_dormant(&mut self) -> Option<Deferred> {
+        if !matches!(self, Self::Dormant(_)) {
+            return None;
+        }
+        match mem::replace(self, Self::Parcel(Box::new(()))) {
+            Self::Dormant(deferred) => Some(deferred),
+            _ => None,
+        }
+    }
+}
+
 impl Timers {
-    /// The number of timers that are pending (M1).
+    /// The number of timers that are pending (M2).
     #[inline]
     pub fn live(&self) -> usize {
         self.live
+    }
+
+    #[cfg(all(test, not(poolworks_loom)))]
+    pub fn entries(&self) -> usize {
+        self.agenda.len()
     }
 
     /// A turn after all that were given before.
@@ -135,108 +129,150 @@ impl Timers {
         Turn(self.turns | u64::from(periodic))
     }
 
+    #[inline(always)]
+    pub fn push_dormant(&mut self, due: Time, deferred: Deferred) -> Ticket {
+        let turn = self.next_turn(false);
+        self.insert(due, turn, Content::Dormant(deferred))
+    }
+
     /// Adds a task, unless its handle has claimed it already.
     #[inline]
-    pub fn push(&mut self, key: Key, task: Task) {
+    pub fn push(&mut self, due: Time, turn: Turn, task: Task) {
         task.enqueue();
-        if task.is_tombstone() && task.dequeue() {
-            return;
+        if !(task.is_tombstone() && task.dequeue()) {
+            self.insert(due, turn, Content::Task(task));
         }
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, due: Time, turn: Turn, content: Content) -> Ticket {
+        let slot = self.slab.insert(Stored { turn, content });
+        let ticket = Ticket { turn, slot };
+        self.agenda.push(Entry { due, ticket });
         self.live += 1;
-        self.insert(Keyed(key, PackedTask::new(task)));
+        ticket
     }
 
     #[inline]
-    fn insert(&mut self, entry: Entry) {
-        self.entries += 1;
-        if self.in_order.back().is_none_or(|last| last.0 < entry.0) {
-            self.in_order.push_back(entry);
-            if self.in_order.len() == RUN {
-                self.swept.add(self.in_order.drain(..).rev().collect());
-            }
-        } else {
-            self.heap.push(entry);
-            if self.heap.len() == RUN {
-                let mut run: Vec<_> = self.heap.drain().collect();
-                run.sort_unstable();
-                self.swept.add(run);
-            }
+    pub fn is_dormant(&mut self, ticket: Ticket) -> bool {
+        matches!(self.slab.content(ticket), Some(Content::Dormant(_)))
+    }
+
+    /// Moves a timer to `removed` if it is dormant, and says whether it was. Returning it would
+    /// copy it again, with loads that the processor cannot forward from the first copy's stores.
+    #[inline(always)]
+    pub fn cancel(&mut self, ticket: Ticket, removed: &mut Option<Stored>) -> bool {
+        let is_dormant = self.is_dormant(ticket);
+        if is_dormant {
+            self.slab.remove_to(ticket.slot, removed);
+            self.withdraw();
+        }
+        is_dormant
+    }
+
+    /// The joinable handle of a timer that began dormant. There is none after `cancel`, or twice.
+    pub fn attach(&mut self, ticket: Ticket, core: &PoolCore) -> Option<AnyHandle> {
+        let content = self.slab.content(ticket)?;
+        let Some(deferred) = content.take_dormant() else {
+            return self.collect(ticket);
+        };
+        let (task, handle) = deferred.with_handle(core.pool());
+        task.enqueue();
+        *content = Content::Task(task);
+        Some(handle)
+    }
+
+    /// Notes that a timer's handle is gone without having called `attach`. What this returns must
+    /// be dropped without the lock.
+    #[inline]
+    pub fn detach(&mut self, ticket: Ticket) -> Option<AnyHandle> {
+        let content = self.slab.content(ticket)?;
+        let Some(deferred) = content.take_dormant() else {
+            return self.collect(ticket);
+        };
+        *content = Content::Task(deferred.into_task());
+        None
+    }
+
+    fn collect(&mut self, ticket: Ticket) -> Option<AnyHandle> {
+        match self.slab.remove(ticket.slot)?.content {
+            Content::Parcel(handle) => Some(handle),
+            _ => unreachable!("a handle attaches or detaches once"),
         }
     }
 
-    #[inline]
-    fn first(&self) -> Option<(&Entry, Source)> {
-        let heads = [
-            (self.in_order.front(), Source::InOrder),
-            (self.heap.peek(), Source::Heap),
-            (self.swept.first(), Source::Swept),
-            (self.unswept.first(), Source::Unswept),
-        ];
-        let heads = heads.into_iter();
-        let heads = heads.filter_map(|(entry, source)| Some((entry?, source)));
-        heads.max_by_key(|&(entry, _)| entry)
-    }
-
-    /// Takes the first entry of `source`, unless it is a tombstone, which is only dropped.
-    #[inline]
-    fn take(&mut self, source: Source) -> Option<(Key, Task)> {
-        let Keyed(key, task) = match source {
-            Source::InOrder => self.in_order.pop_front(),
-            Source::Heap => self.heap.pop(),
-            Source::Swept => self.swept.pop(),
-            Source::Unswept => self.unswept.pop(),
-        }?;
-        self.entries -= 1;
-        let task = Some(task.unpack()).filter(Task::dequeue)?;
+    /// The task of an entry that has left the agenda, unless that was a tombstone.
+    #[inline(always)]
+    fn take(&mut self, ticket: Ticket, core: &PoolCore) -> Option<Task> {
+        let content = self.slab.content(ticket)?;
+        let task = if let Some(deferred) = content.take_dormant() {
+            let (task, handle) = deferred.with_handle(core.pool());
+            *content = Content::Parcel(handle);
+            task
+        } else {
+            match self.slab.remove(ticket.slot)?.content {
+                Content::Task(task) if task.dequeue() => task,
+                _ => return None,
+            }
+        };
         self.live -= 1;
-        Some((key, task))
+        Some(task)
     }
 
     /// When the first pending timer is due.
     pub fn next_due(&mut self) -> Option<Time> {
-        loop {
-            let (Keyed(key, task), source) = self.first()?;
-            if !task.is_tombstone() {
-                return Some(key.due);
+        self.due_after_skipping(usize::MAX)
+    }
+
+    /// Like `next_due`, but may be earlier where that would take long.
+    pub fn next_wakeup(&mut self) -> Option<Time> {
+        self.due_after_skipping(4 * RUN)
+    }
+
+    fn due_after_skipping(&mut self, tombstones: usize) -> Option<Time> {
+        for _ in 0..tombstones {
+            let first = self.agenda.least()?;
+            if self.slab.keep(first) {
+                break;
             }
-            self.take(source);
+            self.agenda.remove(first);
         }
+        self.agenda.least().map(|first| first.due)
     }
 
     /// Takes the first pending timer if it is due by `now`.
-    #[inline]
-    pub fn pop_due(&mut self, now: Time) -> Option<(Key, Task)> {
+    #[inline(always)]
+    pub fn pop_due(&mut self, now: Time, core: &PoolCore) -> Option<(Entry, Task)> {
         loop {
-            let (_, source) = self.first().filter(|(first, _)| first.0.due <= now)?;
-            if let Some(timer) = self.take(source) {
+            for entry in self.agenda.look_ahead(now) {
+                black_box(matches!(
+                    self.slab.content(entry.ticket),
+                    Some(Content::Task(_))
+                ));
+            }
+            let first = self.agenda.least().filter(|first| first.due <= now)?;
+            self.agenda.remove(first);
+            if let Some(task) = self.take(first.ticket, core) {
                 self.tidy();
-                return Some(timer);
+                return Some((first, task));
             }
         }
     }
 
-    /// Takes the pending timers whose keys are `chosen`, in order.
-    pub fn extract(&mut self, chosen: impl Fn(Key) -> bool) -> Vec<Task> {
-        let mut rest = Self::default();
-        let mut extracted = Vec::new();
-        while let Some((Keyed(key, _), source)) = self.first() {
-            let key = *key;
-            match self.take(source) {
-                Some((_, task)) if chosen(key) => extracted.push(task),
-                Some((_, task)) => rest.push(key, task),
-                None => {}
-            }
-        }
-        // What `live` still counts has been claimed by handles that have yet to withdraw it.
-        *self = Self {
-            live: self.live + rest.live,
-            turns: self.turns,
-            ..rest
-        };
-        extracted
+    /// Takes the pending timers that are `chosen`, in order.
+    pub fn extract(&mut self, chosen: impl Fn(Entry) -> bool, core: &PoolCore) -> Vec<Task> {
+        let mut entries = Vec::new();
+        self.agenda.retain(|entry| {
+            let is_chosen = chosen(entry);
+            entries.extend(is_chosen.then_some(entry));
+            !is_chosen && self.slab.keep(entry)
+        });
+        entries.sort_unstable();
+        let take = |entry: Entry| self.take(entry.ticket, core);
+        entries.into_iter().filter_map(take).collect()
     }
 
-    /// Notes that a handle has claimed a timer (M1).
+    /// Notes that a timer has been taken out of the queue through its handle (M2).
     #[inline]
     pub fn withdraw(&mut self) {
         self.live -= 1;
@@ -245,41 +281,26 @@ impl Timers {
 
     #[inline]
     fn tidy(&mut self) {
-        if self.live == 0 {
-            self.in_order.clear();
-            self.heap.clear();
-            (self.swept, self.unswept, self.entries) = Default::default();
-        } else if self.is_littered() {
+        if self.is_littered() {
             self.sweep();
         }
     }
 
     #[inline]
     fn is_littered(&self) -> bool {
-        self.entries > 2 * self.live + SLACK
+        let tolerated = if self.live == 0 { 0 } else { SLACK };
+        self.agenda.len() > 2 * self.live + tolerated
     }
 
-    /// M2. Dropping a tombstone runs no user code.
-    #[cold]
+    /// M3. The last timer to leave takes all tombstones with it.
+    #[inline(never)]
     fn sweep(&mut self) {
-        let mut visited = 0;
-        while visited < RUN && self.is_littered() {
-            let mut removed = 0;
-            let mut keep = |Keyed(_, task): &Entry| {
-                let is_dead = task.is_tombstone();
-                visited += 1;
-                removed += usize::from(is_dead);
-                !is_dead
-            };
-            if let Some(Keyed(_, mut run)) = self.unswept.0.pop() {
-                run.retain(&mut keep);
-                self.swept.add(run);
-            } else {
-                self.in_order.retain(&mut keep);
-                self.heap.retain(&mut keep);
-                self.unswept = mem::take(&mut self.swept);
-            }
-            self.entries -= removed;
+        if self.live == 0 {
+            return self.agenda.retain(|entry| self.slab.keep(entry));
+        }
+        let mut seen = 0;
+        while seen < RUN && self.is_littered() {
+            seen += self.agenda.sweep(|entry| self.slab.keep(entry));
         }
     }
 }

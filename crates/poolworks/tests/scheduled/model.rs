@@ -77,7 +77,14 @@ fn set(
     let mut record = log.task(id);
     if !periodic {
         let timer = rig.pool.schedule(ms(delay), record).unwrap();
-        return Box::new(move || timer.cancel());
+        return match random.u8(..3) {
+            0 => Box::new(move || timer.cancel()),
+            1 => Box::new(move || !timer.is_finished() && timer.cancel()),
+            _ => {
+                let canceller = timer.canceller();
+                Box::new(move || canceller.cancel())
+            }
+        };
     }
     let task = move || {
         record();

@@ -304,3 +304,83 @@ fn pools_and_handles_can_cross_threads() {
     is_shareable::<PeriodicCanceller>();
     is_shareable::<ManualClock>();
 }
+
+#[test]
+fn timers_that_someone_waits_for_are_cancelled_as_cleanly() {
+    watchdog(|| {
+        let (rig, payloads) = (Rig::new(), Tally::new());
+        let set = |index: u64| {
+            rig.pool
+                .schedule(HOUR + ms(index * 7919 % 1000), holding(&payloads))
+                .unwrap()
+        };
+        let cancellers: Vec<_> = (0..20_000).map(|index| set(index).canceller()).collect();
+        assert!(cancellers.iter().skip(10).all(Canceller::cancel));
+        assert_eq!((payloads.get(), rig.pool.stats().queued), (10, 10));
+        rig.jump(2 * HOUR);
+        let stats = rig.pool.stats();
+        assert_eq!(
+            (stats.completed, stats.cancelled, stats.queued),
+            (10, 19_990, 0)
+        );
+    });
+}
+
+#[test]
+fn a_timer_runs_or_exactly_one_of_its_racing_cancellers_wins() {
+    watchdog(|| {
+        let (pool, wins) = (Executors::new_scheduled_thread_pool(2), Tally::new());
+        let set = |index: u64| {
+            pool.schedule(Duration::from_micros(index % 4000), || ())
+                .unwrap()
+        };
+        let timers: Vec<_> = (0..20_000).map(set).collect();
+        let ways: [fn(&TimerHandle<()>) -> bool; 3] = [
+            |timer| timer.cancel(),
+            |timer| !timer.is_finished() && timer.cancel(),
+            |timer| timer.canceller().cancel(),
+        ];
+        std::thread::scope(|scope| {
+            for cancel in ways {
+                let (timers, wins) = (&timers, &wins);
+                scope.spawn(move || {
+                    timers
+                        .iter()
+                        .rev()
+                        .filter(|timer| cancel(timer))
+                        .for_each(|_| _ = wins.add())
+                });
+            }
+        });
+        let cancelled = timers.into_iter().filter_map(|timer| timer.join().err());
+        assert_eq!(
+            cancelled.filter(TaskError::is_cancelled).count(),
+            wins.get()
+        );
+        assert!(pool.wait_idle(PATIENCE));
+        let stats = pool.stats();
+        assert_eq!(
+            (stats.completed + stats.cancelled, stats.queued),
+            (20_000, 0)
+        );
+    });
+}
+
+#[test]
+fn a_destructor_may_panic_or_use_the_pool_when_its_timer_is_cancelled() {
+    watchdog(|| {
+        struct Meddler(ScheduledThreadPoolHandle);
+        impl Drop for Meddler {
+            fn drop(&mut self) {
+                self.0.schedule(HOUR, || ()).unwrap();
+                quiet_panic("destructor");
+            }
+        }
+        let rig = Rig::new();
+        let meddler = Meddler(rig.pool.handle());
+        let timer = rig.pool.schedule(SECOND, move || drop(meddler)).unwrap();
+        assert!(timer.cancel() && timer.is_finished() && !timer.cancel());
+        assert_eq!(rig.panics.take(), ["destructor"]);
+        assert_eq!(rig.pool.stats().queued, 1);
+    });
+}

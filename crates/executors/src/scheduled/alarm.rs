@@ -1,0 +1,48 @@
+//! Waking on time without spinning.
+//!
+//! A sleep overruns by as long as the system takes to wake an idle processor, which is fairly steady
+//! and is longer after a long sleep. So the leader sets its alarm early by about that much. If it
+//! does wake early, it sleeps again for the rest.
+
+use std::time::Duration;
+
+use poolworks_core::time::Deadline;
+use poolworks_core::worker::Worker;
+
+const STEP: Duration = Duration::from_micros(2);
+const FIRST_LEAD: Duration = Duration::from_micros(20);
+const MAX_LEAD: Duration = Duration::from_micros(100);
+
+/// One worker's knowledge of how late it wakes.
+pub(super) struct Alarm {
+    lead: Duration,
+}
+
+impl Alarm {
+    /// An alarm for the calling thread.
+    pub fn new() -> Self {
+        // Linux lets each sleep overrun by 50 µs more unless the thread asks otherwise. Where that
+        // is forbidden, the lead makes up for it.
+        #[cfg(target_os = "linux")]
+        let _ = rustix::thread::set_current_timer_slack(Some(std::num::NonZero::<u64>::MIN));
+        Self { lead: FIRST_LEAD }
+    }
+
+    /// Like [`Worker::sleep`].
+    pub fn sleep(&mut self, worker: &Worker, deadline: Deadline) -> bool {
+        if let Deadline::At(due) = deadline
+            && deadline.remaining() > Some(2 * self.lead)
+        {
+            if worker.sleep(Deadline::At(due - self.lead)) {
+                return true;
+            }
+            // The lead settles where one sleep in five ends early.
+            if deadline.has_passed() {
+                self.lead = MAX_LEAD.min(self.lead + STEP);
+                return false;
+            }
+            self.lead = self.lead.saturating_sub(4 * STEP);
+        }
+        worker.sleep(deadline)
+    }
+}

@@ -1,0 +1,94 @@
+//! Loom models of whole pools on a manual clock. A lost wake-up shows as a deadlock.
+
+use std::ops::ControlFlow;
+use std::time::Duration;
+
+use poolworks_core::sync::model;
+use poolworks_core::{Executor, ExecutorService};
+
+use super::{ManualClock, ScheduledThreadPoolExecutor};
+
+const TICK: Duration = Duration::from_secs(1);
+
+fn pool_of(size: usize) -> (ScheduledThreadPoolExecutor, ManualClock) {
+    let clock = ManualClock::new();
+    let builder = ScheduledThreadPoolExecutor::builder().size(size);
+    (builder.clock(&clock).build().unwrap(), clock)
+}
+
+#[test]
+fn an_earlier_timer_wakes_the_leader() {
+    model(3, || {
+        let (pool, clock) = pool_of(1);
+        pool.schedule(9 * TICK, || ()).unwrap();
+        let early = pool.schedule(TICK, || ()).unwrap();
+        clock.advance(TICK);
+        early.join().unwrap();
+    });
+}
+
+#[test]
+fn a_leader_that_takes_a_task_hands_over_the_waiting() {
+    model(2, || {
+        let (pool, clock) = pool_of(2);
+        let mut second = pool.schedule(2 * TICK, || ()).unwrap();
+        // A timed join never runs the timer, so only the other worker can.
+        let inside = clock.clone();
+        let first = pool.schedule(TICK, move || {
+            inside.advance(TICK);
+            second.join_timeout(Duration::MAX)
+        });
+        clock.advance(TICK);
+        first.unwrap().join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn a_leader_that_retires_hands_over_the_waiting() {
+    model(2, || {
+        let (pool, clock) = pool_of(2);
+        let timer = pool.schedule(TICK, || ()).unwrap();
+        pool.prestart_core_threads();
+        pool.set_size(1).unwrap();
+        clock.advance(TICK);
+        timer.join().unwrap();
+    });
+}
+
+#[test]
+fn cancelling_the_last_timer_after_shutdown_ends_the_pool() {
+    for joinable in [false, true] {
+        model(3, move || {
+            let (pool, _clock) = pool_of(1);
+            let timer = pool.schedule(TICK, || ()).unwrap();
+            let _canceller = joinable.then(|| timer.canceller());
+            pool.shutdown();
+            assert!(timer.cancel());
+            assert!(pool.await_termination(Duration::MAX));
+        });
+    }
+}
+
+#[test]
+fn cancelling_a_periodic_task_races_its_next_run_and_leaves_nothing_queued() {
+    model(3, || {
+        let (pool, _clock) = pool_of(1);
+        let tick = || ControlFlow::<()>::Continue(());
+        let ticker = pool.schedule_at_fixed_rate(Duration::ZERO, TICK, tick);
+        let ticker = ticker.unwrap();
+        assert!(ticker.cancel());
+        assert!(ticker.join().unwrap_err().is_cancelled());
+        assert_eq!(pool.stats().queued, 0);
+    });
+}
+
+#[test]
+fn waiting_for_idleness_misses_no_task() {
+    model(3, || {
+        let (pool, _clock) = pool_of(1);
+        pool.schedule(TICK, || ()).unwrap();
+        let task = pool.submit(|| ()).unwrap();
+        assert!(pool.wait_idle(Duration::MAX));
+        assert!(task.is_finished());
+    });
+}
