@@ -18,11 +18,14 @@ use crate::join::{Offered, offer};
 use crate::seat::participate;
 use crate::{RecursiveTask, current_parallelism};
 
-/// Enough for the cost of a batch to vanish beside that of the cheapest items.
-const LARGEST_BATCH: u64 = 1024;
-
-/// A loop has at least this many batches for each thread, if it has as many items.
-const BATCHES_PER_THREAD: u64 = 8;
+/// The most items that go in one batch.
+///
+/// A batch costs as much as some dozens of the cheapest items. So a short loop has at least 8 batches
+/// for each thread, and a long one 256 and more, where that leaves them 1,024 items each.
+fn largest_batch(count: u64, threads: usize) -> u64 {
+    let share = count / threads as u64;
+    (share / 256).clamp(1024, 16_384).min(share / 8).max(1)
+}
 
 /// Runs all the items of `piece` in parallel, and returns their result or the earliest break.
 ///
@@ -39,11 +42,10 @@ pub(super) fn drive<P: Piece, W: Default, O: Default + Send, B: Send>(
         return Ok(O::default());
     }
     participate(|| {
-        let batches = BATCHES_PER_THREAD * current_parallelism() as u64;
         let shared = Loop {
             run: &run,
             append: &append,
-            largest_batch: (piece.count() / batches).clamp(1, LARGEST_BATCH),
+            largest_batch: largest_batch(piece.count(), current_parallelism()),
             ending: Ending::new(skip),
         };
         let output = shared.strand(0, piece);
