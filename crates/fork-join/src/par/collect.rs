@@ -7,6 +7,16 @@
 //!   it does not hand out.
 //! - V3. Two ranges are joined only if they are adjacent, which is checked. That happens only within
 //!   one call of [`try_collect`], so they are of one buffer, and their pointers cover all of it.
+//!
+//! Values that must stay on their thread can neither go in nor come out:
+//!
+//! ```compile_fail,E0277
+//! poolworks_fork_join::par::for_each(vec![std::rc::Rc::new(1)], drop);
+//! ```
+//!
+//! ```compile_fail,E0277
+//! let _ = poolworks_fork_join::par::map(0..2, std::rc::Rc::new);
+//! ```
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;

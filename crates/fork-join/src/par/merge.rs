@@ -22,15 +22,20 @@ use crate::join;
 /// A merge of no more elements than this is not shared.
 const SMALLEST_MERGE: usize = 2048;
 
-/// Sorts a slice whose chunks of `run` elements are sorted, keeping equal elements in order.
+/// Searching for the end of a streak costs as much as merging this many elements one by one.
+const STREAK_COST: usize = 16;
+
+/// Sorts a slice that consists of sorted runs of the given lengths, keeping equal elements in order.
 /// Each pass is cut into at least `parts` parts.
 pub(super) fn merge_runs<T: Send>(
     slice: &mut [T],
-    mut run: usize,
+    mut runs: Vec<usize>,
     parts: usize,
     is_less: &(impl Fn(&T, &T) -> bool + Sync),
 ) {
-    assert!(run > 0 && size_of::<T>() > 0);
+    if runs.len() < 2 {
+        return;
+    }
     let len = slice.len();
     let largest_part = (len / parts).max(SMALLEST_MERGE);
     let mut buffer = Vec::<T>::with_capacity(len);
@@ -41,10 +46,11 @@ pub(super) fn merge_runs<T: Send>(
         away: false,
     };
     // A last pass over one run brings it home, in parallel.
-    while run < len || sides.away {
-        run = run.min(len);
-        for_each(sides.pass(run), |merge| merge.share(largest_part, is_less));
-        run *= 2;
+    while runs.len() > 1 || sides.away {
+        for_each(sides.pass(&runs), |merge| {
+            merge.share(largest_part, is_less)
+        });
+        runs = runs.chunks(2).map(|pair| pair.iter().sum()).collect();
     }
 }
 
@@ -58,19 +64,21 @@ struct Sides<T> {
 
 impl<T> Sides<T> {
     /// The merges that take every element to the other side, whether they are run or dropped.
-    fn pass(&mut self, run: usize) -> Vec<Merge<'_, T>> {
-        let mut merges = Vec::with_capacity(self.len.div_ceil(2 * run));
+    fn pass(&mut self, runs: &[usize]) -> Vec<Merge<'_, T>> {
+        let total = runs.iter().try_fold(0, |sum, &run| run.checked_add(sum));
+        assert_eq!(total, Some(self.len), "the runs cover the slice (M3)");
+        let mut merges = Vec::with_capacity(runs.len().div_ceil(2));
         let (from, to) = match self.away {
             true => (self.buffer, self.home),
             false => (self.home, self.buffer),
         };
         self.away = !self.away;
         let mut rest = Run::at(from, self.len);
-        while rest.len > 0 {
+        for pair in runs.chunks(2) {
             merges.push(Merge {
                 slots: to.wrapping_add(self.len - rest.len),
-                left: rest.take_front(run),
-                right: rest.take_front(run),
+                left: rest.take_front(pair[0]),
+                right: rest.take_front(pair.get(1).map_or(0, |&run| run)),
                 sides: PhantomData,
             });
         }
@@ -162,9 +170,14 @@ impl<T: Send> Merge<'_, T> {
                 false => low = middle + 1,
             }
         }
+        self.take_front(low, count - low)
+    }
+
+    /// Removes the merge of the first elements of each run.
+    fn take_front(&mut self, from_left: usize, from_right: usize) -> Self {
         let front = Self {
-            left: self.left.take_front(low),
-            right: self.right.take_front(count - low),
+            left: self.left.take_front(from_left),
+            right: self.right.take_front(from_right),
             ..*self
         };
         self.slots = self.slots.wrapping_add(front.left.len + front.right.len);
@@ -173,10 +186,7 @@ impl<T: Send> Merge<'_, T> {
 
     /// Merges on this thread. What is left when a run ends is moved by the drop (M2).
     fn complete(mut self, is_less: &impl Fn(&T, &T) -> bool) {
-        match self.runs() {
-            ([.., last], [first, ..]) if is_less(first, last) => {}
-            _ => return,
-        }
+        self.move_streaks(is_less);
         // Each step waits for the one before it, so working at both ends is nearly twice as fast.
         while let rounds @ 4.. = self.left.len.min(self.right.len) / 2 {
             for _ in 0..rounds {
@@ -190,6 +200,23 @@ impl<T: Send> Merge<'_, T> {
         while self.left.len > 0 && self.right.len > 0 {
             // SAFETY: neither run is empty.
             unsafe { self.move_smallest(is_less) };
+        }
+    }
+
+    /// Moves whole streaks of elements from one run, for as long as they are long enough to pay.
+    fn move_streaks(&mut self, is_less: &impl Fn(&T, &T) -> bool) {
+        let mut credit = 8 * STREAK_COST;
+        while credit >= 2 * STREAK_COST {
+            let (left, right @ [next, ..]) = self.runs() else {
+                return;
+            };
+            let from_left = streak(left, |element| !is_less(next, element));
+            let from_right = match left.get(from_left) {
+                Some(next) => streak(right, |element| is_less(element, next)),
+                None => right.len(),
+            };
+            drop(self.take_front(from_left, from_right)); // M2
+            credit = (credit + from_left + from_right - 2 * STREAK_COST).min(64 * STREAK_COST);
         }
     }
 
@@ -230,4 +257,14 @@ impl<T: Send> Merge<'_, T> {
             right.len -= usize::from(!from_left);
         }
     }
+}
+
+/// The number of elements at the start of `run` that pass `test`, in time logarithmic in it.
+fn streak<T>(run: &[T], test: impl Fn(&T) -> bool) -> usize {
+    let mut bound = 1;
+    while run.get(bound - 1).is_some_and(&test) {
+        bound *= 2;
+    }
+    let passed = bound / 2;
+    passed + run[passed..run.len().min(bound - 1)].partition_point(test)
 }

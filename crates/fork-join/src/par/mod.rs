@@ -44,6 +44,7 @@ mod collect;
 mod ending;
 mod loops;
 mod merge;
+mod merge_sort;
 mod quicksort;
 mod range;
 mod sort;

@@ -2,11 +2,9 @@
 
 use std::cmp::Ordering;
 
-use super::{chunks_mut, find_any, for_each, zip};
+use super::sort::SMALLEST_PART;
+use super::{chunks_mut, for_each, zip};
 use crate::join;
-
-/// A part no longer than this goes to std's sort whatever the number of threads.
-pub(super) const SMALLEST_PART: usize = 2048;
 
 /// How many parts each thread should get, so that all finish at about the same time.
 const PARTS_PER_THREAD: usize = 8;
@@ -23,23 +21,11 @@ pub(super) fn quicksort<T: Send + Sync>(
     threads: usize,
     compare: &(impl Fn(&T, &T) -> Ordering + Sync),
 ) {
-    // Partitioning would hide these two orders from std's sort, which is O(n) on them.
-    if never_steps(slice, |a, b| compare(b, a).is_lt()) {
-        return;
-    }
-    if never_steps(slice, |a, b| compare(a, b).is_lt()) {
-        return slice.reverse();
-    }
     let sizes = Sizes {
         largest_part: (slice.len() / (threads * PARTS_PER_THREAD)).max(SMALLEST_PART),
         largest_block: slice.len().div_ceil(threads).max(SMALLEST_BLOCK),
     };
     sort(slice, sizes, LOPSIDED_ALLOWANCE, compare);
-}
-
-/// Whether `step` is false for each element and the next.
-fn never_steps<T: Sync>(slice: &[T], step: impl Fn(&T, &T) -> bool + Sync) -> bool {
-    find_any(zip(slice, &slice[1..]), |(a, b)| step(a, b)).is_none()
 }
 
 /// The most elements that one thread sorts, or partitions, by itself.

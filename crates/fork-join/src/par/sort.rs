@@ -1,18 +1,16 @@
 //! The sorts. Std's sorts do the work of each thread.
 
 use std::cmp::Ordering;
+use std::mem;
 
-use super::merge::merge_runs;
-use super::quicksort::{SMALLEST_PART, quicksort};
-use super::{chunks_mut, for_each};
+use super::merge_sort::merge_sort;
+use super::quicksort::quicksort;
+use super::{chunks_mut, find_any, for_each, zip};
 use crate::current_parallelism;
 use crate::seat::participate;
 
-/// More runs even out the threads' work, and each doubling costs a pass of merges.
-const RUNS_PER_THREAD: usize = 2;
-
-/// How many parts of a pass of merges each thread should get.
-const MERGES_PER_THREAD: usize = 8;
+/// One thread sorts this many elements by itself, however many threads there are.
+pub(super) const SMALLEST_PART: usize = 2048;
 
 /// Sorts the slice, keeping equal elements in their order.
 ///
@@ -32,17 +30,8 @@ pub fn sort<T: Ord + Send>(slice: &mut [T]) {
 
 /// [`sort`], in the order given by `compare`.
 pub fn sort_by<T: Send>(slice: &mut [T], compare: impl Fn(&T, &T) -> Ordering + Sync) {
-    let is_less = |a: &T, b: &T| compare(a, b).is_lt();
-    let sort_alone = |run: &mut [T]| run.sort_by(&compare);
-    share(slice, sort_alone, |slice, threads| {
-        let len = slice.len();
-        let run = len.div_ceil((threads * RUNS_PER_THREAD).min(len.div_ceil(SMALLEST_PART)));
-        for_each(chunks_mut(slice, run), sort_alone);
-        let mut seams = (run..len).step_by(run);
-        if seams.any(|seam| is_less(&slice[seam], &slice[seam - 1])) {
-            merge_runs(slice, run, threads * MERGES_PER_THREAD, &is_less);
-        }
-    });
+    let alone = |slice: &mut [T]| slice.sort_by(&compare);
+    share(slice, &compare, Ordering::is_gt, alone, merge_sort);
 }
 
 /// [`sort`], by a key that is computed for each comparison.
@@ -70,11 +59,8 @@ pub fn sort_unstable_by<T: Send + Sync>(
     slice: &mut [T],
     compare: impl Fn(&T, &T) -> Ordering + Sync,
 ) {
-    share(
-        slice,
-        |slice| slice.sort_unstable_by(&compare),
-        |slice, threads| quicksort(slice, threads, &compare),
-    );
+    let alone = |slice: &mut [T]| slice.sort_unstable_by(&compare);
+    share(slice, &compare, Ordering::is_ge, alone, quicksort);
 }
 
 /// [`sort_unstable`], by a key that is computed for each comparison.
@@ -82,17 +68,45 @@ pub fn sort_unstable_by_key<T: Send + Sync, K: Ord>(slice: &mut [T], key: impl F
     sort_unstable_by(slice, move |a, b| key(a).cmp(&key(b)));
 }
 
-/// Sorts with `sort_together`, which is told the number of threads, if that can pay.
-fn share<T>(
+/// Sorts with `together`, which is told the number of threads, where that can pay.
+///
+/// `reversible` says how each element must compare with the next for reversal to sort the slice.
+fn share<T: Send, F: Fn(&T, &T) -> Ordering + Sync>(
     slice: &mut [T],
-    sort_alone: impl FnOnce(&mut [T]),
-    sort_together: impl FnOnce(&mut [T], usize),
+    compare: &F,
+    reversible: impl Fn(Ordering) -> bool + Sync,
+    alone: impl FnOnce(&mut [T]),
+    together: impl FnOnce(&mut [T], usize, &F),
 ) {
     if slice.len() <= SMALLEST_PART || size_of::<T>() == 0 {
-        return sort_alone(slice);
+        return alone(slice);
     }
     participate(|| match current_parallelism() {
-        1 => sort_alone(slice),
-        threads => sort_together(slice, threads),
+        1 => alone(slice),
+        _ if is_ordered(slice, |a, b| compare(a, b).is_le()) => {}
+        _ if is_ordered(slice, |a, b| reversible(compare(a, b))) => reverse(slice),
+        threads => together(slice, threads, compare),
     });
+}
+
+/// Whether `in_order` holds for each element and the next.
+fn is_ordered<T: Send>(slice: &mut [T], in_order: impl Fn(&T, &T) -> bool + Sync) -> bool {
+    let mut seams = (SMALLEST_PART..slice.len()).step_by(SMALLEST_PART);
+    // Mutable chunks, since the elements need not be `Sync`.
+    let is_unordered = |chunk: &&mut [T]| !chunk.is_sorted_by(&in_order);
+    seams.all(|seam| in_order(&slice[seam - 1], &slice[seam]))
+        && find_any(chunks_mut(slice, SMALLEST_PART), is_unordered).is_none()
+}
+
+fn reverse<T: Send>(slice: &mut [T]) {
+    let half = slice.len() / 2;
+    let (front, rest) = slice.split_at_mut(half);
+    let mirrors = Vec::from_iter(rest.rchunks_mut(SMALLEST_PART));
+    for_each(
+        zip(chunks_mut(front, SMALLEST_PART), mirrors),
+        |(chunk, mirror)| {
+            let pairs = chunk.iter_mut().zip(mirror.iter_mut().rev());
+            pairs.for_each(|(a, b)| mem::swap(a, b));
+        },
+    );
 }

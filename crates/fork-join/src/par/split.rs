@@ -27,6 +27,14 @@ fn largest_batch(count: u64, threads: usize) -> u64 {
     (share / 256).clamp(1024, 16_384).min(share / 8).max(1)
 }
 
+/// About half of `count`, which is at least 2, rounded so that vector loops have no remainder.
+#[inline]
+fn round_half(count: u64) -> u64 {
+    let half = count / 2;
+    let unit = 1 << half.ilog2().min(6);
+    (half + unit / 2) & !(unit - 1)
+}
+
 /// Runs all the items of `piece` in parallel, and returns their result or the earliest break.
 ///
 /// `run` adds a batch to the result of the items before it, and may keep state of its own in a `W`.
@@ -93,8 +101,7 @@ impl<P: Piece, W: Default, O: Default + Send, B: Send> Loop<'_, P, W, O, B> {
             if count <= (margin / 2).max(1).min(self.largest_batch) {
                 return self.batch(strand, start, piece);
             }
-            // A power of two near the middle, so that vector loops have no remainder.
-            let left_count = 1 << (count / 2 + count / 8).ilog2();
+            let left_count = round_half(count);
             let (left, right) = piece.cut(left_count);
             let right = Offer {
                 shared: self,

@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 use std::cmp::Ordering;
-use std::sync::Mutex;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, OnceLock};
 
 use poolworks::par;
 use poolworks_testkit::quiet_panic;
@@ -27,7 +27,16 @@ fn shuffled(len: usize) -> Vec<usize> {
     numbers
 }
 
-fn patterns(len: usize) -> [Vec<usize>; 8] {
+/// Element `index` of a sorted list in which one element in 200 is out of place.
+fn nearly_sorted(index: usize, random: usize) -> usize {
+    if random.is_multiple_of(200) {
+        random
+    } else {
+        index
+    }
+}
+
+fn patterns(len: usize) -> [Vec<usize>; 11] {
     let random = shuffled(len);
     let pattern = |key: &dyn Fn(usize) -> usize| (0..len).map(key).collect();
     [
@@ -41,6 +50,9 @@ fn patterns(len: usize) -> [Vec<usize>; 8] {
             }
         }),
         pattern(&|i| i),
+        pattern(&|i| len - i),
+        pattern(&|i| nearly_sorted(i, random[i]) / 3),
+        pattern(&|i| if i < len - len / 9 { i } else { random[i] }),
         pattern(&|i| (len - i) / 2),
         pattern(&|i| (i + 1) % len),
         pattern(&|i| i.min(len - i)),
@@ -129,16 +141,30 @@ fn an_adversary_cannot_make_a_sort_quadratic() {
     });
 }
 
+/// Numbers below `len`, each once: shuffled, or with a few pairs exchanged.
+fn permutations(len: usize) -> [Vec<usize>; 2] {
+    let (random, mut nearly) = (shuffled(len), Vec::from_iter(0..len));
+    random[..len / 200]
+        .chunks_exact(2)
+        .for_each(|pair| nearly.swap(pair[0], pair[1]));
+    [random, nearly]
+}
+
+#[expect(clippy::vec_box, reason = "elements that own memory")]
+fn boxed(numbers: &[usize]) -> Vec<Box<usize>> {
+    par::map(numbers, |&number| Box::new(number))
+}
+
 /// Sorts boxes, which must be neither lost nor doubled, and returns the panic if there is one.
 fn sort_keeps_every_element(
     sort: Sort<Box<usize>>,
-    len: usize,
+    input: &[usize],
     compare: impl Fn(usize, usize, usize) -> Ordering + Sync,
 ) -> Option<String> {
-    let (mut boxes, calls) = (par::map(shuffled(len), Box::new), AtomicUsize::new(0));
+    let (mut boxes, calls) = (boxed(input), AtomicUsize::new(0));
     let compare = |a: &Box<_>, b: &Box<_>| compare(calls.fetch_add(1, Relaxed), **a, **b);
     let message = panic_message(|| sort(&mut boxes, &compare));
-    let mut seen = vec![false; len];
+    let mut seen = vec![false; input.len()];
     boxes.iter().for_each(|number| seen[**number] = true);
     assert!(seen.iter().all(|&seen| seen), "an element was lost");
     message
@@ -148,16 +174,23 @@ fn sort_keeps_every_element(
 fn a_comparison_that_panics_loses_no_element() {
     for (parallelism, len) in [(2, 20_000), (3, 13_000)] {
         in_pool(parallelism, move || {
-            for sort in both_sorts() {
-                let mut boxes = par::map(shuffled(len), Box::new);
+            for (sort, input) in both_sorts()
+                .into_iter()
+                .flat_map(|sort| permutations(len).map(|input| (sort, input)))
+            {
+                let mut boxes = boxed(&input);
                 let total = comparisons(sort, &mut boxes, &Ord::cmp);
                 // Densest at the end, where the merges are.
-                for fatal in (1..=16).map(|step| (total - 1000) / 256 * (256 - step * step)) {
-                    let message = sort_keeps_every_element(sort, len, |call, a, b| match call {
-                        _ if call == fatal => quiet_panic("compare"),
-                        _ => a.cmp(&b),
+                for fatal in (1..=10).map(|step| total / 102 * (100 - step * step)) {
+                    // The number of comparisons varies a little with the stealing.
+                    let panicked = OnceLock::new();
+                    let message = sort_keeps_every_element(sort, &input, |call, a, b| {
+                        if call == fatal {
+                            quiet_panic(panicked.get_or_init(|| "compare"));
+                        }
+                        a.cmp(&b)
                     });
-                    assert_eq!(message.unwrap(), "compare");
+                    assert_eq!(message.as_deref(), panicked.into_inner());
                 }
             }
         });
@@ -173,12 +206,15 @@ fn an_inconsistent_comparison_loses_no_element() {
     ];
     in_pool(3, move || {
         let len = 20_000;
-        for sort in both_sorts() {
-            let total = comparisons(sort, &mut par::map(shuffled(len), Box::new), &Ord::cmp);
+        for (sort, input) in both_sorts()
+            .into_iter()
+            .flat_map(|sort| permutations(len).map(|input| (sort, input)))
+        {
+            let total = comparisons(sort, &mut boxed(&input), &Ord::cmp);
             // Std's sort may notice a lie and panic, so some start only in the merges.
-            for honest in [0, 100, total / 2, total - 2 * len, total - len] {
+            for honest in [0, 100, total / 2, total - total / 7, total - total / 15] {
                 for lie in lies {
-                    sort_keeps_every_element(sort, len, |call, a, b| match call < honest {
+                    sort_keeps_every_element(sort, &input, |call, a, b| match call < honest {
                         true => a.cmp(&b),
                         false => lie(call),
                     });
