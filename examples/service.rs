@@ -13,6 +13,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -77,7 +78,7 @@ impl Server {
     fn accept(&self, listener: TcpListener) {
         for stream in listener.incoming().flatten() {
             // One reference stays here, to answer with if the pool refuses the task.
-            let stream = std::sync::Arc::new(stream);
+            let stream = Arc::new(stream);
             let (server, connection) = (self.clone(), stream.clone());
             let task = move || {
                 server
@@ -152,10 +153,10 @@ fn count_primes(range: Range<u32>) -> usize {
 fn run_load(address: SocketAddr) -> Result<()> {
     let start = Instant::now();
     let clients = Executors::new_fixed_thread_pool(CLIENTS);
-    let request = |_| clients.submit(move || get(address, "/primes/100000"));
+    let request = |_| clients.submit(move || get(address, "/primes/20000"));
     let answers: Vec<_> = (0..CLIENTS * REQUESTS_EACH).map(request).collect();
     for answer in answers {
-        assert_eq!(answer?.join()??, "9592\n");
+        assert_eq!(answer?.join()??, "2262\n");
     }
     println!(
         "{} requests from {CLIENTS} clients in {:.2?}",

@@ -77,7 +77,7 @@ fn measured<P: Executor + Sync + 'static>(
             let pool = bare();
             move || flood_executor(&pool, producers, TINY_TASKS)
         })
-        .must_reach(Target::within(1.0 / 0.9, BARE))
+        .must_reach(Target::within(1.11, BARE)) // 90% of its rate
 }
 
 fn isolation(threads: usize) -> Workload {

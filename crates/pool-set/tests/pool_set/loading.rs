@@ -116,12 +116,9 @@ fn variables_expand_in_block_flow_and_quoted_values() {
     );
     let flow = "pools: { p: { size: ${POOLWORKS_UNSET:-min(cpus, 3)}, type: fixed } }";
     assert_eq!(loader.load_yaml(flow).unwrap().pools()[0].max_size(), 3);
-    // Cargo sets this one for every test.
-    let from_environment = size_with(&loader, "1 + ${CARGO_PKG_VERSION_MINOR}");
-    assert_eq!(
-        (from_environment - 1).to_string(),
-        env!("CARGO_PKG_VERSION_MINOR")
-    );
+    // The environment has a path, which is no size.
+    let error = loader.load_yaml("pools: { p: { type: fixed, size: ${PATH:-1} } }");
+    assert_mentions(error.unwrap_err(), &["(from `${PATH:-1}`)"]);
 }
 
 #[test]
