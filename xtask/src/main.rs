@@ -9,8 +9,12 @@ Usage: cargo xtask <task>
 
 Tasks:
   bench [ARGS]  Compare poolworks with its peers (see `cargo xtask bench --help`)
-  ci            Check formatting, lints, tests, docs and the loom models
-  loom [ARGS]   Run the loom models; ARGS go to `cargo test`";
+  ci            Check formatting, lints, tests, docs and the loom models, and soak briefly
+  loom [ARGS]   Run the loom models; ARGS go to `cargo test`
+  soak [ARGS]   Load every kind of pool at random (see `cargo xtask soak --help`)";
+
+/// The fork-join pool reads this variable. `fence` turns off its use of `membarrier`.
+const BARRIER: &str = "POOLWORKS_BARRIER";
 
 type Outcome = Result<(), String>;
 
@@ -20,6 +24,7 @@ fn main() -> ExitCode {
         Some(("bench", rest)) => bench(rest),
         Some(("ci", [])) => ci(),
         Some(("loom", rest)) => loom(rest),
+        Some(("soak", rest)) => run(soak().args(rest)),
         None | Some(("help" | "--help" | "-h", _)) => {
             println!("{USAGE}");
             Ok(())
@@ -44,9 +49,17 @@ fn ci() -> Outcome {
     run(&mut cargo(
         "clippy --workspace --all-targets --all-features -- -D warnings",
     ))?;
-    run(&mut cargo("test --workspace"))?;
+    run(cargo("test --workspace").env_remove(BARRIER))?;
+    // Still the whole workspace, or its features would differ and everything be rebuilt.
+    run(cargo("test --workspace --test fork_join --test loops").env(BARRIER, "fence"))?;
+    run(soak().args(["--seconds", "3"]).env_remove(BARRIER))?;
+    run(soak().args(["--seconds", "3"]).env(BARRIER, "fence"))?;
     run(cargo("doc --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     loom(&[])
+}
+
+fn soak() -> Command {
+    cargo("run --profile soak --package poolworks-soak --")
 }
 
 fn loom(args: &[String]) -> Outcome {

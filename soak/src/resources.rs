@@ -1,0 +1,104 @@
+//! Checks that values, threads and memory return to where they began.
+
+#![allow(unsafe_code, reason = "a counting allocator")]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::sync::atomic::AtomicIsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use crate::alarm;
+
+/// The global pool outlives the rounds, and keeps a lane for each thread that was in it at once.
+const HEAP_ALLOWANCE: isize = 2 << 20;
+
+static HEAP: AtomicIsize = AtomicIsize::new(0);
+static TOKENS: AtomicIsize = AtomicIsize::new(0);
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+// SAFETY: every call goes to `System` unchanged.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        HEAP.fetch_add(layout.size().cast_signed(), Relaxed);
+        // SAFETY: the caller's promises are those that `System` needs.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        HEAP.fetch_sub(layout.size().cast_signed(), Relaxed);
+        // SAFETY: the block came from `System`, in `alloc`.
+        unsafe { System.dealloc(block, layout) }
+    }
+}
+
+/// A value that must be dropped once before its round is over. It holds its number on the heap, where
+/// the sanitizers see a race or a second drop.
+#[derive(Debug)]
+pub struct Token(Box<u64>);
+
+impl Token {
+    pub fn new(number: u64) -> Self {
+        TOKENS.fetch_add(1, Relaxed);
+        Self(Box::new(number))
+    }
+
+    pub fn number(&self) -> u64 {
+        *self.0
+    }
+}
+
+impl Drop for Token {
+    fn drop(&mut self) {
+        assert!(
+            TOKENS.fetch_sub(1, Relaxed) > 0,
+            "a value was dropped twice"
+        );
+    }
+}
+
+/// What the process held before its first round.
+pub struct Baseline {
+    threads: Option<usize>,
+    heap: isize,
+}
+
+impl Baseline {
+    pub fn take() -> Self {
+        Self {
+            threads: threads(),
+            heap: HEAP.load(Relaxed),
+        }
+    }
+
+    pub fn heap_growth(&self) -> isize {
+        HEAP.load(Relaxed) - self.heap
+    }
+
+    /// It waits because the global pool's threads leave only after their keep-alive time.
+    pub fn await_return(&self) {
+        alarm::stage("waiting for threads and memory to be given back");
+        let start = Instant::now();
+        loop {
+            let (threads, tokens, bytes) = (threads(), TOKENS.load(Relaxed), self.heap_growth());
+            if threads <= self.threads && tokens == 0 && bytes <= HEAP_ALLOWANCE {
+                return;
+            }
+            assert!(
+                start.elapsed() < Duration::from_secs(15),
+                "a leak: {tokens} values, {bytes} bytes, and {threads:?} threads for {:?}",
+                self.threads
+            );
+            thread::sleep(Duration::from_micros(500));
+        }
+    }
+}
+
+/// The number of threads in the process, on Linux.
+fn threads() -> Option<usize> {
+    fs::read_dir("/proc/self/task").ok().map(Iterator::count)
+}
