@@ -29,9 +29,7 @@ impl Deferred {
     #[track_caller]
     pub fn new<T: Send + 'static>(closure: impl FnOnce() -> T + Send + 'static) -> Self {
         #[cfg(feature = "tracing")]
-        if let span = tracing::Span::current()
-            && !span.is_none()
-        {
+        if let Some(span) = super::current_span() {
             return Self::erase(move || span.in_scope(closure));
         }
         Self::erase(closure)

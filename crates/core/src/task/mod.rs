@@ -120,9 +120,7 @@ impl Task {
             origin: Location::caller(),
         };
         #[cfg(feature = "tracing")]
-        if let span = tracing::Span::current()
-            && !span.is_none()
-        {
+        if let Some(span) = current_span() {
             return task.annotate(|notes| notes.span = Some(span));
         }
         task
@@ -244,6 +242,12 @@ impl Task {
     pub fn is_tombstone(&self) -> bool {
         self.status().is_some_and(Status::is_claimed)
     }
+}
+
+#[cfg(feature = "tracing")]
+#[inline]
+fn current_span() -> Option<tracing::Span> {
+    Some(tracing::Span::current()).filter(|span| !span.is_none())
 }
 
 pub(crate) fn has_expired(deadline: Option<Instant>) -> bool {

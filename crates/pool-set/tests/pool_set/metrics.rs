@@ -9,7 +9,7 @@ use poolworks_executors::ThreadPoolExecutor;
 use poolworks_pool_set::PoolMetrics;
 use poolworks_pool_set::prometheus_client::encoding::text::encode;
 use poolworks_pool_set::prometheus_client::registry::Registry;
-use poolworks_testkit::{PATIENCE, eventually, quiet_panic, watchdog};
+use poolworks_testkit::{PATIENCE, quiet_panic, watchdog};
 
 use crate::support::{admissions, assert_mentions, config, in_repository, occupy, set};
 
@@ -105,7 +105,7 @@ fn cpu_time_is_exported_beside_busy_time() {
             .execute(|| while !poolworks_core::is_cancelled() {})
             .unwrap();
         let seconds = |metric, pool| value(&pools.prometheus_text(), metric, pool).unwrap_or(0.0);
-        eventually("CPU time adds up", || {
+        poolworks_testkit::eventually("CPU time adds up", || {
             seconds("executor_cpu_seconds_total", "computing") > 0.1
         });
         assert!(seconds("executor_busy_seconds_total", "blocked") > 0.09);
