@@ -1,22 +1,31 @@
 //! The project's automation. It only starts Cargo, so that it compiles in a moment.
 
+mod cargo;
+mod package;
+mod sanitize;
+
 use std::env;
-use std::path::Path;
 use std::process::{Command, ExitCode};
+
+use cargo::{Outcome, cargo, cargo_published, run, target_dir};
 
 const USAGE: &str = "\
 Usage: cargo xtask <task>
 
 Tasks:
-  bench [ARGS]  Compare poolworks with its peers (see `cargo xtask bench --help`)
-  ci            Check formatting, lints, tests, docs and the loom models, and soak briefly
-  loom [ARGS]   Run the loom models; ARGS go to `cargo test`
-  soak [ARGS]   Load every kind of pool at random (see `cargo xtask soak --help`)";
+  bench [ARGS]     Compare poolworks with its peers (see `cargo xtask bench --help`)
+  ci               Check formatting, lints, tests, docs and the loom models, and soak briefly
+  loom [ARGS]      Run the loom models; ARGS go to `cargo test`
+  package          Use the packages and the last commit from a project outside the checkout
+  platforms        Compile the published crates for Windows and for macOS on ARM
+  sanitize [KIND]  Test and soak under the `address` and `thread` sanitizers, or one of them
+  soak [ARGS]      Load every kind of pool at random (see `cargo xtask soak --help`)";
 
 /// The fork-join pool reads this variable. `fence` turns off its use of `membarrier`.
 const BARRIER: &str = "POOLWORKS_BARRIER";
 
-type Outcome = Result<(), String>;
+/// Systems that are compiled for, though no test is run on them.
+const OTHER_TARGETS: [&str; 2] = ["x86_64-pc-windows-msvc", "aarch64-apple-darwin"];
 
 fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -24,6 +33,9 @@ fn main() -> ExitCode {
         Some(("bench", rest)) => bench(rest),
         Some(("ci", [])) => ci(),
         Some(("loom", rest)) => loom(rest),
+        Some(("package", [])) => package::check(),
+        Some(("platforms", [])) => platforms(),
+        Some(("sanitize", rest)) => sanitize::sanitize(rest),
         Some(("soak", rest)) => run(soak().args(rest)),
         None | Some(("help" | "--help" | "-h", _)) => {
             println!("{USAGE}");
@@ -58,36 +70,22 @@ fn ci() -> Outcome {
     loom(&[])
 }
 
+fn platforms() -> Outcome {
+    OTHER_TARGETS.into_iter().try_for_each(|target| {
+        let mut clippy = cargo_published("clippy --all-targets --all-features");
+        run(clippy.args(["--target", target, "--", "-D", "warnings"]))
+    })
+}
+
 fn soak() -> Command {
     cargo("run --profile soak --package poolworks-soak --")
 }
 
 fn loom(args: &[String]) -> Outcome {
-    // A directory of its own, or the changed flags would rebuild everything twice.
-    let target = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("target");
-    let target = env::var_os("CARGO_TARGET_DIR").map_or(target, Into::into);
     run(cargo(
         "test --release --lib -p poolworks-core -p poolworks-executors -p poolworks-fork-join",
     )
     .args(args)
     .env("RUSTFLAGS", "--cfg poolworks_loom")
-    .env("CARGO_TARGET_DIR", target.join("loom")))
-}
-
-/// The Cargo that started this program, with the given words as its arguments.
-fn cargo(words: &str) -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    command.args(words.split(' '));
-    command
-}
-
-fn run(command: &mut Command) -> Outcome {
-    let args: Vec<_> = command.get_args().map(|a| a.to_string_lossy()).collect();
-    let line = format!("cargo {}", args.join(" "));
-    eprintln!("$ {line}");
-    match command.status() {
-        Ok(status) if status.success() => Ok(()),
-        Ok(status) => Err(format!("`{line}` failed ({status})")),
-        Err(error) => Err(format!("cannot start `{line}`: {error}")),
-    }
+    .env("CARGO_TARGET_DIR", target_dir("loom")))
 }

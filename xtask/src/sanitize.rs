@@ -1,0 +1,46 @@
+//! The tests and a short soak under AddressSanitizer and ThreadSanitizer.
+
+use std::process::Command;
+
+use crate::BARRIER;
+use crate::cargo::{Outcome, cargo, cargo_published, output, run, target_dir};
+
+const SANITIZERS: [&str; 2] = ["address", "thread"];
+
+pub fn sanitize(args: &[String]) -> Outcome {
+    match args {
+        [] => SANITIZERS.into_iter().try_for_each(under),
+        [one] if SANITIZERS.contains(&one.as_str()) => under(one),
+        _ => Err("`sanitize` takes `address`, `thread`, or nothing for both".into()),
+    }
+}
+
+fn under(sanitizer: &str) -> Outcome {
+    let host = output(Command::new("rustc").args(["--print", "host-tuple"]))?;
+    let instrumented = |mut command: Command| {
+        // Naming the target keeps the flags away from build scripts and macros.
+        command
+            .args(["--target", host.trim()])
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("RUSTFLAGS", format!("-Zsanitizer={sanitizer}"))
+            .env("CARGO_PROFILE_DEV_DEBUG", "line-tables-only")
+            .env("CARGO_TARGET_DIR", target_dir(sanitizer))
+            .env("ASAN_OPTIONS", "detect_stack_use_after_return=1")
+            .env("TSAN_OPTIONS", "halt_on_error=1");
+        if sanitizer == "thread" {
+            // It must see the synchronisation inside the standard library.
+            command.arg("-Zbuild-std");
+        }
+        command
+    };
+    let mut tests = instrumented(cargo_published("test --tests --no-fail-fast"));
+    if sanitizer == "thread" {
+        // Its 200,000 nested joins overflow the sanitizer's own fixed-size record of the call stack.
+        tests.args(["--", "--skip", "recursion_is_limited_only_by_the_stack"]);
+    }
+    run(&mut tests)?;
+    let mut soak = instrumented(cargo("run --package poolworks-soak"));
+    soak.args(["--", "--seconds", "10"]);
+    run(soak.env_remove(BARRIER))?;
+    run(soak.env(BARRIER, "fence"))
+}
