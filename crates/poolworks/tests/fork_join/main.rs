@@ -48,11 +48,16 @@ impl Peak {
         let mut peak = self.1.lock().unwrap();
         *peak = self.0.get().max(*peak);
         drop(peak);
-        std::thread::yield_now();
+        dawdle();
         body()
     }
 
     fn get(&self) -> usize {
         *self.1.lock().unwrap()
     }
+}
+
+/// Takes long enough for other threads to steal and overlap.
+fn dawdle() {
+    (0..500).for_each(|_| std::hint::spin_loop());
 }

@@ -8,7 +8,7 @@ use poolworks::prelude::*;
 use poolworks::{block_in_place, invoke_all, join, scope};
 use poolworks_testkit::{PATIENCE, Tally, Token, quiet_panic, watchdog};
 
-use crate::reporting_pool;
+use crate::{dawdle, reporting_pool};
 
 #[derive(Clone)]
 struct Forest {
@@ -48,7 +48,7 @@ impl Forest {
             quiet_panic("leaf");
         }
         if seed.is_multiple_of(7) {
-            std::thread::yield_now();
+            dawdle();
         }
         let sum = if seeds.is_empty() {
             seed % 1000
