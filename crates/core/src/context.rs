@@ -150,8 +150,15 @@ pub trait Scheduler: Sync {
 }
 
 /// Sets the calling thread's scheduler and returns the one before it.
+///
+/// # Safety
+///
+/// Scopes rely on their waits being run. So only the fork-join crate may call this, and its scheduler
+/// must run each closure once.
 #[inline]
-pub fn set_scheduler(scheduler: Option<&'static dyn Scheduler>) -> Option<&'static dyn Scheduler> {
+pub unsafe fn set_scheduler(
+    scheduler: Option<&'static dyn Scheduler>,
+) -> Option<&'static dyn Scheduler> {
     SCHEDULER.with(|slot| slot.replace(scheduler))
 }
 

@@ -41,6 +41,12 @@ impl Spinner {
         }
     }
 
+    /// Lends the calling thread's spinner, for waits other than a worker's wait for work.
+    pub fn with_local<R>(wait: impl FnOnce(&Self) -> R) -> R {
+        crate::const_thread_local! { static LOCAL: Spinner = Spinner::new(); }
+        LOCAL.with(wait)
+    }
+
     /// Whether this wait should spin. If so, pass the outcome to [`record`](Self::record).
     pub fn should_spin(&self) -> bool {
         !sync::LOOM && self.skips.replace(self.skips.get().saturating_sub(1)) == 0

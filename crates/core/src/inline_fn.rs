@@ -44,6 +44,16 @@ impl<A, R: Default> VTable<A, R> {
 }
 
 impl<'a, A, const WORDS: usize, R: Default> InlineFn<'a, A, WORDS, R> {
+    /// A function that does nothing.
+    #[inline(always)]
+    pub fn spent() -> Self {
+        Self {
+            vtable: NonNull::from(const { &VTable::SPENT }),
+            storage: MaybeUninit::uninit(),
+            closure: PhantomData,
+        }
+    }
+
     /// Erases the closure's type, and boxes it only if it does not fit.
     #[inline(always)]
     pub fn new<F: FnOnce(A) -> R + Send + 'a>(closure: F) -> Self {

@@ -5,7 +5,7 @@ use std::mem;
 
 use crate::frame::{Frame, FrameRef};
 use crate::lane;
-use crate::seat::{self, Seat};
+use crate::seat::{self, Seat, without_unwinding};
 use crate::wait::Waiting;
 
 /// A computation that a fork-join pool can invoke or fork. Every closure is one.
@@ -93,8 +93,8 @@ where
 fn after_push(frame: FrameRef) {
     match Seat::current() {
         Some(seat) if !seat.lane.confirms_trip(frame.addr()) => {}
-        Some(seat) => seat.answer(),
-        None => seat::enter_for_frame(frame),
+        Some(seat) => without_unwinding(|| seat.answer()),
+        None => without_unwinding(|| seat::enter_for_frame(frame)),
     }
 }
 
@@ -103,7 +103,8 @@ fn after_push(frame: FrameRef) {
 #[inline(never)]
 fn after_pop(frame: FrameRef, waiting: Waiting) -> bool {
     let seat = Seat::current().expect("pushing a frame takes a seat");
-    seat.lane.confirms_trip(frame.addr()) && take_back_or_wait(seat, frame, waiting)
+    seat.lane.confirms_trip(frame.addr())
+        && without_unwinding(|| take_back_or_wait(seat, frame, waiting))
 }
 
 #[inline(never)]
@@ -120,26 +121,27 @@ fn take_back_or_wait(seat: Seat, frame: FrameRef, waiting: Waiting) -> bool {
 struct PopOnUnwind<'a, T: RecursiveTask>(&'a Frame<T>);
 
 impl<T: RecursiveTask> Drop for PopOnUnwind<'_, T> {
-    #[cold]
-    #[inline(never)]
+    #[inline(always)]
     fn drop(&mut self) {
-        // SAFETY: this is the pop that F1 asks for.
-        let pushed = unsafe { self.0.as_ref() };
-        // Other work must not run on a thread that is unwinding, so this does not help.
-        let stolen = lane::pop_frame(pushed) && after_pop(pushed, Waiting::Blocked);
-        crate::pool::with_current(|pool| {
-            // SAFETY: as at the end of `offer`.
-            pool.core.contain(|| unsafe {
-                if stolen {
-                    drop(
-                        self.0
-                            .take_result()
-                            .map_err(|panic| pool.core.report(panic)),
-                    );
-                } else {
-                    drop(self.0.take_task());
-                }
-            })
-        });
+        abandon(self.0);
     }
+}
+
+#[cold]
+#[inline(never)]
+fn abandon<T: RecursiveTask>(frame: &Frame<T>) {
+    // SAFETY: this is the pop that F1 asks for.
+    let pushed = unsafe { frame.as_ref() };
+    // Other work must not run on a thread that is unwinding, so this does not help.
+    let stolen = lane::pop_frame(pushed) && after_pop(pushed, Waiting::Blocked);
+    crate::pool::with_current(|pool| {
+        // SAFETY: as at the end of `offer`.
+        pool.core.contain(|| unsafe {
+            if stolen {
+                drop(frame.take_result().map_err(|panic| pool.core.report(panic)));
+            } else {
+                drop(frame.take_task());
+            }
+        })
+    });
 }

@@ -8,6 +8,8 @@
 pub mod par;
 
 mod barrier;
+#[cfg(doctest)]
+mod compile_fail;
 mod frame;
 mod join;
 mod lane;
@@ -20,6 +22,7 @@ mod seat;
 mod thief;
 mod unbound;
 mod wait;
+mod waiters;
 
 pub use join::{RecursiveTask, join};
 pub use pool::{ForkJoinBuilder, ForkJoinHandle, ForkJoinPool, current_parallelism};

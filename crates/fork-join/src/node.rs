@@ -16,6 +16,13 @@ use crate::unbound::Unbound;
 /// A set of nodes as a 64-bit filter: it may seem to hold a node that it does not, never the reverse.
 pub(crate) type Lineage = u64;
 
+/// Names a node to its waiter, also once the node is gone.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct NodeKey {
+    pub mark: Lineage,
+    pub address: usize,
+}
+
 pub(crate) struct Node {
     /// What was running where this node's work was forked.
     origin: Activity,
@@ -63,6 +70,13 @@ impl Node {
         self.mark
     }
 
+    pub fn key(&self) -> NodeKey {
+        NodeKey {
+            mark: self.mark,
+            address: std::ptr::from_ref(self).addr(),
+        }
+    }
+
     pub fn lineage(&self) -> Lineage {
         self.lineage
     }
@@ -81,12 +95,12 @@ impl Node {
         self.pending.fetch_add(count, Relaxed);
     }
 
-    /// Returns the node's mark if that finished it. Its waiter may then free it at once, which is
+    /// Returns the node's key if that finished it. Its waiter may then free it at once, which is
     /// why this takes no reference.
-    pub fn remove_pending(this: Unbound<Self>, count: usize) -> Option<Lineage> {
-        let mark = this.mark;
+    pub fn remove_pending(this: Unbound<Self>, count: usize) -> Option<NodeKey> {
+        let key = this.key();
         // Release: publishes the work's effects to the Acquire load in `is_finished`.
-        (this.pending.fetch_sub(count, Release) == count).then_some(mark)
+        (this.pending.fetch_sub(count, Release) == count).then_some(key)
     }
 
     #[inline]

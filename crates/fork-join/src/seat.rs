@@ -70,7 +70,8 @@ const_thread_local! {
 
 impl Local {
     fn replace(&self, new: State) -> State {
-        context::set_scheduler(new.seat.map(|_| &Waits as &dyn Scheduler));
+        // SAFETY: `Waits` runs each closure once, and is set exactly while the thread has a seat.
+        unsafe { context::set_scheduler(new.seat.map(|_| &Waits as &dyn Scheduler)) };
         State {
             seat: self.seat.replace(new.seat),
             has_place: self.has_place.replace(new.has_place),
@@ -113,6 +114,20 @@ impl<F: FnMut()> Drop for Finally<F> {
     }
 }
 
+/// Runs library code that catches all user panics. If it unwound all the same, other threads would be
+/// left with borrows of this stack, so that aborts.
+#[inline(always)]
+pub(crate) fn without_unwinding<R>(body: impl FnOnce() -> R) -> R {
+    let abort = Finally(|| {
+        if !poolworks_core::sync::LOOM {
+            std::process::abort()
+        }
+    });
+    let result = body();
+    std::mem::forget(abort);
+    result
+}
+
 /// Seats the calling thread, which `pool` has counted already, and returns its former state.
 ///
 /// # Safety
@@ -139,11 +154,18 @@ unsafe fn sit_down(pool: &Shared, role: Role, has_place: bool, base: *mut Header
     LOCAL.with(|local| local.replace(state))
 }
 
+/// Ends the current seat and goes back to `former`.
 fn stand_up(former: State) {
     let state = LOCAL.with(|local| local.replace(former));
     let seat = state.seat.expect("the thread sat down");
-    seat.announcing(seat.lane.detach());
+    // Every join and scope of this seat has ended, so there is nothing to announce.
+    let _ = seat.lane.detach();
     seat.pool.lanes(seat.role).release(&seat.lane);
+    if let Some(outer) = former.seat {
+        // SAFETY: this renews the attachment that `enter` suspended, with all its frames promoted.
+        unsafe { outer.lane.attach(lane::newest_frame(), former.activity) };
+    }
+    // Last, since it can run the termination hook.
     if matches!(seat.role, Role::Caller | Role::Stranger) {
         seat.pool.leave(state.has_place);
     }
@@ -156,20 +178,15 @@ pub(crate) fn enter<R>(
     body: impl FnOnce(Seat) -> R,
 ) -> R {
     context::blocking(|| {
-        let outer = Seat::current();
-        if let Some(seat) = outer {
-            seat.announcing(seat.lane.detach());
-        }
         let (role, has_place) = admit();
+        if let Some(outer) = Seat::current() {
+            // `blocking` has promoted and announced everything.
+            let _ = outer.lane.detach();
+        }
         Context::in_pool(&pool.core, || {
             // SAFETY: the outer lane is detached, and the guard stands up within this call.
             let former = unsafe { sit_down(pool, role, has_place, lane::newest_frame()) };
-            let _leave = Finally(|| {
-                stand_up(former);
-                // SAFETY: this renews the outer attachment, whose frames have all been promoted.
-                outer
-                    .map(|seat| unsafe { seat.lane.attach(lane::newest_frame(), former.activity) });
-            });
+            let _leave = Finally(|| stand_up(former));
             body(Seat::current().expect("the thread sat down"))
         })
     })
@@ -248,6 +265,8 @@ impl Seat {
         result
     }
 
+    #[cold]
+    #[inline(never)]
     pub fn answer(self) {
         self.announcing(self.lane.answer());
     }
@@ -258,14 +277,11 @@ impl Seat {
 
     #[inline(always)]
     pub fn edit_jobs<R>(self, edit: impl FnOnce(&mut JobStack) -> R) -> R {
-        #[cold]
-        #[inline(never)]
-        fn locking<R>(seat: Seat, edit: impl FnOnce(&mut JobStack) -> R) -> R {
-            seat.announcing(seat.lane.edit_jobs(edit))
+        let (result, asked) = self.lane.edit_jobs(edit);
+        if asked {
+            self.answer();
         }
-        self.lane
-            .try_edit_jobs(edit)
-            .unwrap_or_else(|edit| locking(self, edit))
+        result
     }
 
     fn switch(self, activity: Activity) -> Activity {

@@ -1,32 +1,19 @@
 //! Waiting for a node: help with the work under it, or park.
-//!
-//! - W1. A waiter registers, fences, and then looks at its node and at the lanes. Whoever finishes a
-//!   node, offers work or switches a lane does that, fences, and then looks for waiters. Without the
-//!   `SeqCst` fences each could miss the other, and the waiter would sleep for ever.
-//! - W2. Waiters are known only by their node's mark, since the node may be gone by the time they are
-//!   woken. A wake-up can therefore be spurious.
-//! - W3. A waiter that parks keeps its place, so that it does not push the pool over its limit when it
-//!   goes on. But its thief may be blocked on work that needs a place. So while *every* place is held
-//!   by a parked waiter, the pool has one more.
 
 use std::time::Duration;
 
-use poolworks_core::const_thread_local;
 use poolworks_core::context::blocking;
 use poolworks_core::idle::Spinner;
-use poolworks_core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use poolworks_core::sync::atomic::{AtomicU64, AtomicUsize, fence};
-use poolworks_core::sync::{self, CachePadded, LOOM, Mutex};
+use poolworks_core::sync::{self, LOOM};
 use poolworks_core::time::Deadline;
 
-use crate::node::{Lineage, Node};
-use crate::seat::{Finally, Role, Seat, next_serial};
+use crate::lane::Loot;
+use crate::node::Node;
+use crate::seat::{Role, Seat};
 use crate::thief::{Moment, Thief};
 
 /// How long a thread rests before it looks again at lanes that it could not arm.
 pub(crate) const NAP: Duration = Duration::from_micros(100);
-
-const_thread_local! { static SPINNER: Spinner = Spinner::new(); }
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Waiting {
@@ -34,94 +21,6 @@ pub(crate) enum Waiting {
     Helping,
     /// The thread runs nothing, and gives up its place if it has one.
     Blocked,
-}
-
-/// The threads that are parked until a node finishes.
-#[derive(Default)]
-pub(crate) struct Waiters {
-    /// The marks in `parked`: all of them, and those of the waiters that help.
-    marks: AtomicU64,
-    helper_marks: AtomicU64,
-    /// How many of them hold a place.
-    places: AtomicUsize,
-    parked: CachePadded<Mutex<Vec<Parked>>>,
-}
-
-struct Parked {
-    id: u64,
-    mark: Lineage,
-    waiting: Waiting,
-    has_place: bool,
-    thread: sync::Thread,
-}
-
-impl Waiters {
-    fn edit(&self, edit: impl FnOnce(&mut Vec<Parked>)) {
-        let mut parked = self.parked.lock();
-        edit(&mut parked);
-        let marks = |helpers_only: bool| {
-            let counted = parked
-                .iter()
-                .filter(|p| !helpers_only || p.waiting == Waiting::Helping);
-            counted.fold(0, |marks, parked| marks | parked.mark)
-        };
-        self.marks.store(marks(false), Relaxed);
-        self.helper_marks.store(marks(true), Relaxed);
-        self.places.store(
-            parked.iter().filter(|parked| parked.has_place).count(),
-            Relaxed,
-        );
-    }
-
-    /// The places held by parked waiters (W3).
-    #[inline]
-    pub fn places(&self) -> usize {
-        self.places.load(Relaxed)
-    }
-
-    /// Lists the calling thread until it is woken or the result is dropped.
-    fn register(&self, node: &Node, waiting: Waiting, has_place: bool) -> impl Drop {
-        let (id, thread) = (next_serial(), sync::current_thread());
-        self.edit(|parked| {
-            parked.push(Parked {
-                id,
-                mark: node.mark(),
-                waiting,
-                has_place,
-                thread,
-            })
-        });
-        fence(SeqCst); // W1
-        Finally(move || self.edit(|parked| parked.retain(|parked| parked.id != id)))
-    }
-
-    fn wake(&self, wanted: impl Fn(&Parked) -> bool) {
-        let mut woken = Vec::new();
-        self.edit(|parked| woken.extend(parked.extract_if(.., |parked| wanted(parked))));
-        woken.iter().for_each(|parked| parked.thread.unpark());
-    }
-
-    pub fn has_helper_under(&self, lineage: Lineage) -> bool {
-        lineage != 0 && {
-            fence(SeqCst); // W1
-            self.helper_marks.load(Relaxed) & lineage != 0
-        }
-    }
-
-    /// Wakes those that may run work with this lineage.
-    pub fn wake_helpers(&self, lineage: Lineage) {
-        if self.has_helper_under(lineage) {
-            self.wake(|parked| parked.waiting == Waiting::Helping && parked.mark & lineage != 0);
-        }
-    }
-
-    /// Wakes the waiter of a node that has finished.
-    pub fn wake_finished(&self, mark: Lineage) {
-        fence(SeqCst); // W1
-        if self.marks.load(Relaxed) & mark != 0 {
-            self.wake(|parked| parked.mark == mark);
-        }
-    }
 }
 
 impl Seat {
@@ -151,7 +50,7 @@ impl Seat {
     }
 
     fn park_until_finished(self, node: &Node) {
-        SPINNER.with(|spinner| spinner.spin_until(|| node.is_finished()));
+        Spinner::with_local(|spinner| spinner.spin_until(|| node.is_finished()));
         while !node.is_finished() {
             let _listed = self.pool.waiters.register(node, Waiting::Blocked, false);
             if !node.is_finished() {
@@ -163,8 +62,8 @@ impl Seat {
 
 /// Looks for work under `node` for a while, or until it finishes.
 #[inline(never)]
-fn search(thief: Thief<'_>, node: &Node) -> Option<crate::lane::Loot> {
-    let spins = SPINNER.with(Spinner::should_spin);
+fn search(thief: Thief<'_>, node: &Node) -> Option<Loot> {
+    let spins = Spinner::with_local(Spinner::should_spin);
     let start = Moment::now();
     let mut now = start;
     let (loot, paid) = loop {
@@ -179,14 +78,14 @@ fn search(thief: Thief<'_>, node: &Node) -> Option<crate::lane::Loot> {
         now = Moment::now();
     };
     if spins {
-        SPINNER.with(|spinner| spinner.record(paid));
+        Spinner::with_local(|spinner| spinner.record(paid));
     }
     loot
 }
 
 /// Parks once, unless there is work under `node` after all.
 #[inline(never)]
-fn park(thief: Thief<'_>, node: &Node) -> Option<crate::lane::Loot> {
+fn park(thief: Thief<'_>, node: &Node) -> Option<Loot> {
     if node.is_finished() {
         return None;
     }
@@ -201,7 +100,7 @@ fn park(thief: Thief<'_>, node: &Node) -> Option<crate::lane::Loot> {
     let loot = thief.steal(Moment::EVENTUALLY);
     if loot.is_none() && !node.is_finished() {
         if pool.places() > pool.parallelism() {
-            pool.summon_if_needed(); // W3
+            pool.summon_if_needed(); // W3 in `waiters`
         }
         match armed {
             true => sync::park(Deadline::Never),

@@ -16,9 +16,7 @@ use crate::idle::Spinner;
 use crate::notifier::thread_waker;
 use crate::pool::Pool;
 use crate::time::Deadline;
-use crate::{RunState, cancel, const_thread_local, sync};
-
-const_thread_local! { static SPINNER: Spinner = Spinner::new(); }
+use crate::{RunState, cancel, sync};
 
 /// The outcome of a submitted task: [`join`](Self::join) it, or `.await` it under any runtime.
 ///
@@ -247,7 +245,7 @@ impl<T> TaskHandle<T> {
         }
         blocking(|| {
             let finished = limit.has_passed()
-                || SPINNER.with(|spinner| spinner.spin_until(|| self.is_finished()));
+                || Spinner::with_local(|spinner| spinner.spin_until(|| self.is_finished()));
             let waker = if finished {
                 Waker::noop().clone()
             } else {

@@ -290,7 +290,12 @@ impl Lane {
                 .add_frames(frames.take_while(|&f| Some(f) != boundary), locked.activity);
         }
         // SAFETY: the owner is not using the jobs, and no other thief has the lock.
-        unsafe { self.with_jobs(|jobs| locked.shelf.add_jobs(jobs.drain())) };
+        unsafe {
+            self.with_jobs(|jobs| {
+                locked.shelf.add_jobs(jobs.drain());
+                jobs.shrink();
+            })
+        };
         locked.shelf.additions() != before
     }
 
@@ -347,7 +352,7 @@ impl Lane {
     pub unsafe fn force(&self, request: Request) -> News {
         self.change(|locked| {
             let unanswered = matches!(locked.demand, Demand::Asked(_)) && locked.request == request;
-            // Acquire: pairs with the Release store that ends `try_edit_jobs`.
+            // Acquire: pairs with the Release store that ends `edit_jobs`.
             if !unanswered || self.private.busy.load(Acquire) {
                 return News(None);
             }
@@ -486,29 +491,35 @@ impl OwnLane {
         self.change(|locked| locked.shelf.ripen(Moment::URGENT));
     }
 
-    /// Edits the private jobs without the lock, or gives `edit` back if a thief has asked (L3).
-    /// `edit` must not run user code.
+    /// Edits the private jobs, normally without the lock (L3), and says whether a thief has asked.
+    /// The caller must then `answer`. `edit` must not run user code.
     #[inline(always)]
-    pub fn try_edit_jobs<R, F: FnOnce(&mut JobStack) -> R>(&self, edit: F) -> Result<R, F> {
+    #[must_use]
+    pub fn edit_jobs<R>(&self, edit: impl FnOnce(&mut JobStack) -> R) -> (R, bool) {
         let busy = &self.private.busy;
         // Release: a thief that reads any value of `busy` sees the edits made before it.
         busy.store(true, Release);
         compiler_fence(SeqCst); // L3
-        let asked = TIP.with(|tip| tip.trip.load(Relaxed)) == ASKED && self.confirms_trip(ASKED);
-        let result = if asked {
-            Err(edit)
-        } else {
-            // SAFETY: by L3 a thief that has not been seen here sees `busy`, and keeps out.
-            Ok(unsafe { self.with_jobs(edit) })
-        };
+        let asked = TIP.with(|tip| tip.trip.load(Relaxed)) == ASKED && self.wait_out_thieves();
+        // SAFETY: by L3 a thief has either been waited for, or sees `busy` and keeps out.
+        let result = unsafe { self.with_jobs(edit) };
         busy.store(false, Release);
-        result
+        (result, asked)
     }
 
-    /// Edits the private jobs under the lock.
-    pub fn edit_jobs<R>(&self, edit: impl FnOnce(&mut JobStack) -> R) -> (R, News) {
-        // SAFETY: this is the owner, and the lock keeps thieves out.
-        self.answering(|_| unsafe { self.with_jobs(edit) })
+    /// Says whether a thief has asked. Any that takes the lock after this sees `busy`.
+    #[cold]
+    #[inline(never)]
+    fn wait_out_thieves(self) -> bool {
+        self.confirms_trip(ASKED) && {
+            drop(self.locked.lock());
+            true
+        }
+    }
+
+    /// Clears the shelf of a forked task that its handle has claimed.
+    pub fn forget_fork(&self, scope: &ScopeCore, id: u64) {
+        self.change(|locked| locked.shelf.forget_fork(scope, id));
     }
 
     /// Makes the newest shelved jobs of `scope` private again, and returns one of them. The caller

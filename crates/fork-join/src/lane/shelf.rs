@@ -20,7 +20,7 @@ pub(crate) enum Loot {
 #[derive(Default)]
 pub(super) struct Shelf {
     frames: VecDeque<(FrameRef, Activity)>,
-    /// Each job here counts once in its scope's `pending`. No group is empty.
+    /// One for each scope that has jobs here. Each job counts once in its scope's `pending`.
     groups: VecDeque<Group>,
     /// Both are set while there are offers.
     ripe_at: Option<Moment>,
@@ -89,22 +89,32 @@ impl Shelf {
         self.note_addition(activity.lineage());
     }
 
+    fn group_of(&self, scope: &ScopeCore) -> Option<usize> {
+        // The first test spares a deep nest of new scopes a search each.
+        if scope.node.is_finished() {
+            return None;
+        }
+        self.groups.iter().rposition(|group| group.scope.is(scope))
+    }
+
     pub fn add_jobs(&mut self, oldest_first: impl Iterator<Item = Job>) {
         let mut jobs = oldest_first.peekable();
         while let Some(scope) = jobs.peek().map(Job::scope) {
-            let mut group = match self.groups.back() {
-                Some(last) if last.scope == scope => self.groups.pop_back(),
-                _ => None,
-            }
-            .unwrap_or_else(|| Group {
-                scope,
-                jobs: VecDeque::new(),
+            let index = self.group_of(&scope).unwrap_or_else(|| {
+                self.groups.push_back(Group {
+                    scope,
+                    jobs: VecDeque::new(),
+                });
+                self.groups.len() - 1
             });
+            let group = &mut self.groups[index];
             let before = group.jobs.len();
             let run = std::iter::from_fn(|| jobs.next_if(|job| job.scope() == scope));
-            group.jobs.extend(run.map(Job::into_shared));
+            for mut job in run {
+                job.share();
+                group.jobs.push_back(job);
+            }
             scope.node.add_pending(group.jobs.len() - before);
-            self.groups.push_back(group);
             self.note_addition(scope.node.lineage());
         }
     }
@@ -123,20 +133,31 @@ impl Shelf {
     }
 
     pub fn take_back_jobs(&mut self, scope: &ScopeCore, private: &mut JobStack) -> Option<Job> {
-        let index = self
-            .groups
-            .iter()
-            .rposition(|group| group.scope.is(scope))?;
+        let index = self.group_of(scope)?;
         let group = &mut self.groups[index];
         let count = group.batch_size();
         // This cannot finish the scope for anyone but the caller, so nobody needs waking.
         let _ = Node::remove_pending(ScopeCore::node_of(group.scope), count);
         let newest = group.jobs.pop_back();
         for job in group.jobs.drain(group.jobs.len() + 1 - count..) {
-            private.push(job);
+            private.push(|| job);
         }
         self.drop_group_if_empty(index);
         newest
+    }
+
+    /// Removes the job of a forked task that its handle has claimed, if it is near either end of its
+    /// group. Any other waits for a thief or for the scope's end.
+    pub fn forget_fork(&mut self, scope: &ScopeCore, id: u64) -> Option<()> {
+        let index = self.group_of(scope)?;
+        let Group { scope, jobs } = &mut self.groups[index];
+        let mut ends = (0..jobs.len().min(32)).flat_map(|depth| [jobs.len() - 1 - depth, depth]);
+        let position = ends.find(|&position| jobs[position].runs_cell_of(id))?;
+        jobs.remove(position);
+        // The joiner is itself keeping the scope open, so nobody needs waking.
+        let _ = Node::remove_pending(ScopeCore::node_of(*scope), 1);
+        self.drop_group_if_empty(index);
+        Some(())
     }
 
     fn drop_group_if_empty(&mut self, index: usize) {

@@ -91,7 +91,14 @@ impl<O> ForkJoinPool<O> {
         &self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
     ) -> R {
-        self.inside(false, |seat| scope::open(seat, Admission::NeedsPlace, body))
+        self.inside(false, |seat| {
+            let admission = if seat.has_place() {
+                Admission::Free
+            } else {
+                Admission::NeedsPlace
+            };
+            scope::open(seat, admission, body)
+        })
     }
 
     fn inside<R>(&self, wants_place: bool, body: impl FnOnce(Seat) -> R) -> R {

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use poolworks_core::context::with_worker;
-use poolworks_core::idle::IdleList;
+use poolworks_core::idle::{IdleList, Spinner};
 use poolworks_core::pool::{Pool, PoolCore, WhenFull};
 use poolworks_core::queue::{Locked, TaskQueue};
+use poolworks_core::sync::CachePadded;
 use poolworks_core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use poolworks_core::sync::atomic::{AtomicUsize, fence};
-use poolworks_core::sync::{self, CachePadded};
 use poolworks_core::worker::{Counter, Retired, Worker};
 use poolworks_core::{RejectReason, Rejected, RunState, Stats, Task};
 
@@ -21,7 +21,7 @@ use crate::node::Node;
 use crate::seat::{Role, Seat};
 use crate::thief::Moment;
 use crate::unbound::Unbound;
-use crate::wait::Waiters;
+use crate::waiters::Waiters;
 
 /// The settings that only a fork-join pool has, and that never change.
 #[derive(Clone, Copy, Debug)]
@@ -152,13 +152,8 @@ impl Shared {
 
     /// Takes a place, allowing a moment for short calls to end: that beats a hand-off to a worker.
     fn await_place(&self) -> bool {
-        let attempts = if sync::LOOM { 1 } else { 4 };
-        (0..attempts).any(|attempt| {
-            if attempt > 0 {
-                sync::yield_now();
-            }
-            self.occupancy.enter_with_place(self.places())
-        })
+        let enter = || self.occupancy.enter_with_place(self.places());
+        enter() || Spinner::with_local(|spinner| spinner.spin_until(enter))
     }
 
     /// Whether a worker will come for the offers on a shelf. It starts one if there is none.
@@ -191,8 +186,8 @@ impl Shared {
 
     /// Counts one piece of a node's work as done.
     pub fn finish(&self, node: Unbound<Node>) {
-        if let Some(mark) = Node::remove_pending(node, 1) {
-            self.waiters.wake_finished(mark);
+        if let Some(key) = Node::remove_pending(node, 1) {
+            self.waiters.wake_finished(key);
         }
     }
 

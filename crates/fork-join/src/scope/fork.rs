@@ -9,8 +9,8 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::mem::{self, ManuallyDrop};
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::mem::{self, MaybeUninit};
+use std::panic::resume_unwind;
 use std::sync::Arc;
 
 use poolworks_core::sync::{self, Mutex};
@@ -58,8 +58,9 @@ impl ForkCell {
     }
 
     /// Runs the task for the scope, unless its handle has claimed it.
-    pub fn run(&self, scope: &ScopeCore, seat: Seat) {
-        let Some(task) = self.claim() else { return };
+    pub fn run(&self, scope: &ScopeCore) {
+        let Some(mut task) = self.claim() else { return };
+        let seat = Seat::current().expect("jobs run in a seat");
         // SAFETY: the node finishes only below, and the caller holds the cell and the scope open.
         let (activity, node, visit) = unsafe {
             (
@@ -69,7 +70,7 @@ impl ForkCell {
             )
         };
         seat.run_stolen(activity, Some(visit), || {
-            let outcome = scope.attempt(task, ErasedTask::run_erased);
+            let outcome = scope.attempt(&mut task, ErasedTask::run_erased);
             *self.stage.lock() = outcome.map_or_else(Stage::Failed, Stage::Value);
         });
         seat.pool.finish(node);
@@ -91,13 +92,27 @@ impl ForkCell {
 /// If the handle is dropped or forgotten the task still runs, and the scope drops its value.
 #[must_use = "dropping the handle discards the task's value; use `spawn` for that"]
 pub struct Forked<'scope, T> {
-    scope: &'scope ScopeCore,
-    /// Unique in the process. With `index`, it finds the task among the private jobs.
-    id: u64,
+    ticket: Ticket<'scope, T>,
+    /// Where the task was put among the private jobs.
     index: usize,
+}
+
+/// The right to a forked task's value. It is two words, so that it travels in registers.
+struct Ticket<'scope, T> {
+    scope: &'scope ScopeCore,
+    /// Unique in the process.
+    id: u64,
     /// Invariant, so that `T` stays the type that the task returns.
     value: PhantomData<(T, fn(T))>,
 }
+
+impl<T> Clone for Ticket<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Ticket<'_, T> {}
 
 impl<'scope, T> Forked<'scope, T> {
     /// # Safety
@@ -106,10 +121,12 @@ impl<'scope, T> Forked<'scope, T> {
     #[inline]
     pub(super) unsafe fn new(scope: &'scope ScopeCore, id: u64, index: usize) -> Self {
         Self {
-            scope,
-            id,
+            ticket: Ticket {
+                scope,
+                id,
+                value: PhantomData,
+            },
             index,
-            value: PhantomData,
         }
     }
 
@@ -118,22 +135,43 @@ impl<'scope, T> Forked<'scope, T> {
     ///
     /// # Panics
     ///
-    /// If the task did, or was skipped because another task of the scope did.
+    /// If the task did, or was skipped because another task of the scope did. So do not join in a
+    /// destructor, which would abort the process if it ran during that panic.
     #[inline]
     pub fn join(self) -> T {
-        let this = ManuallyDrop::new(self);
-        match Seat::current() {
-            Some(seat) if seat.has_place() && this.scope.is_served_by(seat) => {
-                this.run_or_wait(seat, Waiting::Helping)
-            }
-            _ => this.join_without_place(),
+        let (ticket, index) = (self.ticket, self.index);
+        mem::forget(self);
+        // Finding the task among the private jobs shows that the seat is the right one.
+        if let Some(seat) = Seat::current()
+            && seat.has_place()
+            && let Some(value) = ticket.run_private(seat, index)
+        {
+            return value;
         }
+        ticket.join_slowly(index)
+    }
+}
+
+impl<T> Ticket<'_, T> {
+    #[inline(always)]
+    fn run_private(self, seat: Seat, index: usize) -> Option<T> {
+        let mut room = MaybeUninit::uninit();
+        let task = seat.edit_jobs(|jobs| jobs.take_fork(index, self.id, &mut room))?;
+        Some(self.run(task))
     }
 
     #[cold]
-    fn join_without_place(&self) -> T {
+    #[inline(never)]
+    fn join_slowly(self, index: usize) -> T {
         let scope = self.scope;
-        let join = |seat| scope.with_permit(seat, |waiting| self.run_or_wait(seat, waiting));
+        let join = |seat| {
+            scope.with_permit(seat, |waiting| {
+                let private = (waiting == Waiting::Helping).then(|| self.run_private(seat, index));
+                private
+                    .flatten()
+                    .unwrap_or_else(|| self.join_cell(seat, waiting))
+            })
+        };
         match Seat::current().filter(|&seat| scope.is_served_by(seat)) {
             Some(seat) => join(seat),
             None => {
@@ -147,50 +185,39 @@ impl<'scope, T> Forked<'scope, T> {
         }
     }
 
-    #[inline]
-    fn run_or_wait(&self, seat: Seat, waiting: Waiting) -> T {
-        let (index, id) = (self.index, self.id);
-        let may_run = waiting == Waiting::Helping;
-        match may_run
-            .then(|| seat.edit_jobs(|jobs| jobs.take_fork(index, id)))
-            .flatten()
-        {
-            Some(task) => self.run(task),
-            None => self.join_cell(seat, waiting),
-        }
-    }
-
-    #[inline]
-    fn run(&self, task: ErasedTask) -> T {
+    #[inline(always)]
+    fn run(self, task: &mut ErasedTask) -> T {
         // SAFETY: the task was found under this handle's id, so it returns a `T`.
         let outcome = self.scope.attempt(task, |task| unsafe { task.run_typed() });
         outcome.unwrap_or_else(|panic| self.unwind(panic))
     }
 
     #[cold]
-    fn unwind(&self, panic: Option<usize>) -> ! {
+    fn unwind(self, panic: Option<usize>) -> ! {
         resume_unwind(self.scope.with_ledger(|ledger| ledger.lend(panic)))
     }
 
-    fn take_cell(&self) -> Option<Arc<ForkCell>> {
+    fn take_cell(self) -> Option<Arc<ForkCell>> {
         self.scope
             .with_ledger(|ledger| ledger.forks.remove(&self.id))
     }
 
     #[inline(never)]
-    fn join_cell(&self, seat: Seat, waiting: Waiting) -> T {
+    fn join_cell(self, seat: Seat, waiting: Waiting) -> T {
         let cell = loop {
             if let Some(cell) = self.take_cell() {
                 break cell;
             }
-            // The handle has changed threads, and the task is still private to the first.
+            // The task is still private: to another thread, or at another index.
+            seat.arm();
             Thief { seat, under: None }.arm_all();
             sync::yield_now();
         };
         if waiting == Waiting::Helping
-            && let Some(task) = cell.claim()
+            && let Some(mut task) = cell.claim()
         {
-            return self.run(task);
+            seat.lane.forget_fork(self.scope, self.id);
+            return self.run(&mut task);
         }
         seat.wait_for(&cell.node, waiting);
         let stage = mem::replace(&mut *cell.stage.lock(), Stage::Taken);
@@ -198,8 +225,7 @@ impl<'scope, T> Forked<'scope, T> {
             // SAFETY: the cell was found under this handle's id, so it holds a `T`.
             Stage::Value(value) => unsafe { value.into_typed() },
             Stage::Failed(panic) => self.unwind(panic),
-            // The scope is closing, and a value's destructor has joined after this one was dropped.
-            _ => self.unwind(None),
+            _ => panic!("a forked task was joined after its closing scope had dropped the value"),
         }
     }
 }
@@ -207,12 +233,11 @@ impl<'scope, T> Forked<'scope, T> {
 impl<T> Drop for Forked<'_, T> {
     /// Lets the value go as soon as there is one, so that a long-lived scope does not pile them up.
     fn drop(&mut self) {
-        let disown = |seat: Seat| seat.edit_jobs(|jobs| jobs.disown_fork(self.index, self.id));
+        let disown =
+            |seat: Seat| seat.edit_jobs(|jobs| jobs.disown_fork(self.index, self.ticket.id));
         if !Seat::current().is_some_and(disown) {
-            let cell = self.take_cell();
-            catch_unwind(AssertUnwindSafe(|| drop(cell))).unwrap_or_else(|panic| {
-                self.scope.fail(panic);
-            });
+            let cell = self.ticket.take_cell();
+            self.ticket.scope.contain(|| drop(cell));
         }
     }
 }

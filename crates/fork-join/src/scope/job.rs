@@ -1,8 +1,10 @@
 //! A scope's unstarted task, with its type and lifetime erased.
+//!
+//! A job is built where it will wait and run where it was popped to: each further copy of one stalls
+//! the processor for about as long as the rest of a spawn takes.
 #![allow(unsafe_code)]
 
 use std::mem::{self, MaybeUninit};
-use std::sync::Arc;
 
 use poolworks_core::inline_fn::InlineFn;
 
@@ -11,18 +13,26 @@ use super::fork::ForkCell;
 use crate::unbound::Unbound;
 
 pub(crate) struct Job {
+    pub(super) task: ErasedTask,
     scope: Unbound<ScopeCore>,
-    pub(super) work: Work,
+    pub(super) kind: Kind,
 }
 
-pub(super) enum Work {
-    /// `fork` is the number of the handle that may claim it, or zero.
-    Private { fork: u64, task: ErasedTask },
-    /// A forked task that other threads can reach. Its handle may have claimed it already.
-    Shared(Arc<ForkCell>),
+/// One of the constants here, or else the number of the handle that may claim a forked task.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Kind(pub u64);
+
+impl Kind {
+    pub const SPAWNED: Self = Self(0);
+
+    /// What is left on the stack of a forked task that was joined out of turn.
+    const HOLE: Self = Self(u64::MAX);
+    /// Added to a handle's number once the task is a call of `ForkCell::run`, which must happen even if
+    /// the scope has failed.
+    const IN_CELL: u64 = 1 << 63;
 }
 
-pub(super) struct ErasedTask(InlineFn<'static, Destination, 6>);
+pub(super) struct ErasedTask(InlineFn<'static, Destination, 5>);
 
 /// A task's value with its type erased. Calling it moves the value to the given address.
 pub(super) struct ErasedValue(InlineFn<'static, *mut (), 3>);
@@ -41,7 +51,7 @@ impl Job {
     #[inline(always)]
     pub(super) unsafe fn new<'a, T: Send + 'a>(
         scope: &ScopeCore,
-        fork: u64,
+        kind: Kind,
         task: impl FnOnce() -> T + Send + 'a,
     ) -> Self {
         let deliver = move |destination| {
@@ -54,7 +64,7 @@ impl Job {
                 // `T`. The caller of `new` keeps the value within its lifetime.
                 Destination::Erased(out) => unsafe {
                     let give = InlineFn::new(move |out: *mut ()| out.cast::<T>().write(value));
-                    *out = Some(ErasedValue(erase_lifetime(give)));
+                    out.write(Some(ErasedValue(erase_lifetime(give))));
                 },
             }
         };
@@ -62,8 +72,9 @@ impl Job {
         unsafe {
             let task = ErasedTask(erase_lifetime(InlineFn::new(deliver)));
             Self {
+                task,
                 scope: Unbound::new(scope),
-                work: Work::Private { fork, task },
+                kind,
             }
         }
     }
@@ -73,15 +84,19 @@ impl Job {
         self.scope
     }
 
+    /// Whether this job runs the cell of the forked task `id`.
+    pub fn runs_cell_of(&self, id: u64) -> bool {
+        self.kind == Kind(id | Kind::IN_CELL)
+    }
+
     /// Gives a forked task a cell, in which its handle can find it wherever the job goes.
     #[inline]
-    pub fn into_shared(self) -> Self {
-        match self.work {
-            Work::Private { fork, task } if fork != 0 => Self {
-                scope: self.scope,
-                work: Work::Shared(ForkCell::enrol(&self.scope, fork, task)),
-            },
-            _ => self,
+    pub fn share(&mut self) {
+        if self.kind != Kind::SPAWNED && self.kind.0 & Kind::IN_CELL == 0 {
+            let (scope, kind) = (self.scope, Kind(self.kind.0 | Kind::IN_CELL));
+            let cell = ForkCell::enrol(&scope, self.kind.0, self.task.take());
+            // SAFETY: this job takes the place of one that met the same conditions.
+            *self = unsafe { Self::new(&scope, kind, move || cell.run(&scope)) };
         }
     }
 }
@@ -95,24 +110,31 @@ unsafe fn erase_lifetime<A, const N: usize>(
 }
 
 impl ErasedTask {
-    #[inline]
-    pub fn run(self) {
-        self.0.call(Destination::Nowhere);
+    /// Moves the task out, and leaves one that does nothing.
+    #[inline(always)]
+    pub fn take(&mut self) -> Self {
+        mem::replace(self, Self(InlineFn::spent()))
     }
 
-    pub fn run_erased(self) -> ErasedValue {
+    #[inline]
+    pub fn run(&mut self) {
+        self.0.call_in_place(Destination::Nowhere);
+    }
+
+    pub fn run_erased(&mut self) -> ErasedValue {
         let mut value = None;
-        self.0.call(Destination::Erased(&raw mut value));
+        self.0.call_in_place(Destination::Erased(&raw mut value));
         value.expect("a task that returns has delivered")
     }
 
     /// # Safety
     ///
-    /// `T` is the type that the task returns.
+    /// The task has been neither run nor taken, and `T` is the type that it returns.
     #[inline]
-    pub unsafe fn run_typed<T>(self) -> T {
+    pub unsafe fn run_typed<T>(&mut self) -> T {
         let mut value = MaybeUninit::<T>::uninit();
-        self.0.call(Destination::Typed(value.as_mut_ptr().cast()));
+        self.0
+            .call_in_place(Destination::Typed(value.as_mut_ptr().cast()));
         // SAFETY: a task that returns has delivered a `T`.
         unsafe { value.assume_init() }
     }
@@ -130,9 +152,9 @@ impl ErasedValue {
     }
 }
 
-/// A thread's private jobs, oldest first. A forked task that was joined out of turn leaves a hole.
+/// A thread's private jobs, oldest first. The newest is never a hole.
 #[derive(Default)]
-pub(crate) struct JobStack(Vec<Option<Job>>);
+pub(crate) struct JobStack(Vec<Job>);
 
 impl JobStack {
     /// How much memory a stack keeps once it has been emptied.
@@ -145,63 +167,96 @@ impl JobStack {
 
     /// Returns the job's index.
     #[inline(always)]
-    pub fn push(&mut self, job: Job) -> usize {
-        self.0.push(Some(job));
-        self.0.len() - 1
+    pub fn push(&mut self, job: impl FnOnce() -> Job) -> usize {
+        if self.0.len() == self.0.capacity() {
+            self.make_room();
+        }
+        let index = self.0.len();
+        self.0.spare_capacity_mut()[0].write(job());
+        // SAFETY: the line above has initialised the new element.
+        unsafe { self.0.set_len(index + 1) };
+        index
     }
 
-    #[inline]
-    fn trim(&mut self) {
-        while self.0.pop_if(|slot| slot.is_none()).is_some() {}
-        if self.0.capacity() > Self::KEPT_JOBS && self.0.len() < self.0.capacity() / 8 {
-            self.0.shrink_to(self.0.capacity() / 4);
+    /// Closes the holes if they are most of a large stack. The handles of the tasks that move then
+    /// find them by way of a cell.
+    #[cold]
+    fn make_room(&mut self) {
+        let holes = self.0.iter().filter(|job| job.kind == Kind::HOLE).count();
+        if holes > Self::KEPT_JOBS.max(self.0.len() / 2) {
+            self.0.retain(|job| job.kind != Kind::HOLE);
+        }
+        self.0.reserve(1);
+    }
+
+    #[inline(always)]
+    fn drop_trailing_holes(&mut self) {
+        while let Some(hole) = self.0.pop_if(|job| job.kind == Kind::HOLE) {
+            mem::forget(hole); // It holds nothing.
         }
     }
 
-    /// Takes the newest job if it belongs to `scope`.
+    /// Moves the newest job to `into` if it belongs to `scope`.
     #[inline(always)]
-    pub(super) fn pop(&mut self, scope: &ScopeCore) -> Option<Job> {
-        self.trim();
-        self.0
-            .pop_if(|slot| slot.as_ref().is_some_and(|job| job.scope.is(scope)))
-            .flatten()
-    }
-
-    #[inline(always)]
-    fn slot_of(&mut self, index: usize, id: u64) -> Option<&mut Option<Job>> {
-        let is_fork = |job: &Job| matches!(job.work, Work::Private { fork, .. } if fork == id);
-        self.0
-            .get_mut(index)
-            .filter(|slot| slot.as_ref().is_some_and(is_fork))
-    }
-
-    /// Takes the forked task `id` if it is still at `index`.
-    #[inline(always)]
-    pub(super) fn take_fork(&mut self, index: usize, id: u64) -> Option<ErasedTask> {
-        let Work::Private { task, .. } = self.slot_of(index, id)?.take()?.work else {
-            return None;
+    pub(super) fn pop<'a>(
+        &mut self,
+        scope: &ScopeCore,
+        into: &'a mut MaybeUninit<Job>,
+    ) -> Option<&'a mut Job> {
+        let index = self
+            .0
+            .len()
+            .checked_sub(1)
+            .filter(|&index| self.0[index].scope.is(scope))?;
+        // SAFETY: the job moves out, and the stack forgets it.
+        let job = unsafe {
+            into.as_mut_ptr()
+                .copy_from_nonoverlapping(&self.0[index], 1);
+            self.0.set_len(index);
+            into.assume_init_mut()
         };
-        if index + 1 == self.0.len() {
-            self.trim();
-        }
+        self.drop_trailing_holes();
+        Some(job)
+    }
+
+    #[inline(always)]
+    fn fork_at(&mut self, index: usize, id: u64) -> Option<&mut Job> {
+        self.0.get_mut(index).filter(|job| job.kind == Kind(id))
+    }
+
+    /// Moves the forked task `id` to `into` if it is still at `index`.
+    #[inline(always)]
+    pub(super) fn take_fork<'a>(
+        &mut self,
+        index: usize,
+        id: u64,
+        into: &'a mut MaybeUninit<ErasedTask>,
+    ) -> Option<&'a mut ErasedTask> {
+        let job = self.fork_at(index, id)?;
+        job.kind = Kind::HOLE;
+        // SAFETY: the task moves out, and one that does nothing overwrites it.
+        let task = unsafe {
+            into.as_mut_ptr().copy_from_nonoverlapping(&job.task, 1);
+            (&raw mut job.task).write(ErasedTask(InlineFn::spent()));
+            into.assume_init_mut()
+        };
+        self.drop_trailing_holes();
         Some(task)
     }
 
     /// Makes the forked task `id` a spawned one, and says whether it was still at `index`.
     pub(super) fn disown_fork(&mut self, index: usize, id: u64) -> bool {
-        let slot = self.slot_of(index, id).and_then(Option::as_mut);
-        let Some(Job {
-            work: Work::Private { fork, .. },
-            ..
-        }) = slot
-        else {
-            return false;
-        };
-        *fork = 0;
-        true
+        self.fork_at(index, id)
+            .map(|job| job.kind = Kind::SPAWNED)
+            .is_some()
     }
 
     pub fn drain(&mut self) -> impl Iterator<Item = Job> {
-        self.0.drain(..).flatten()
+        self.0.drain(..).filter(|job| job.kind != Kind::HOLE)
+    }
+
+    /// Gives back the memory of a burst that has passed.
+    pub fn shrink(&mut self) {
+        self.0.shrink_to(Self::KEPT_JOBS.max(self.0.len() * 2));
     }
 }

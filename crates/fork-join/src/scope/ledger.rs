@@ -1,7 +1,7 @@
 //! What few scopes have to remember: panics, and forked tasks that left their thread.
 
 use std::any::Any;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::fork::ForkCell;
@@ -13,7 +13,7 @@ pub(super) const SKIPPED: &str = "a task was skipped because another task of its
 
 #[derive(Default)]
 pub(super) struct Ledger {
-    pub forks: HashMap<u64, Arc<ForkCell>>,
+    pub forks: BTreeMap<u64, Arc<ForkCell>>,
     /// In the order that they happened, each with its payload's address. A joiner takes the payload
     /// out; if it lets it unwind to the scope, the address gives it its old turn back.
     panics: Vec<(usize, Option<Payload>)>,

@@ -14,8 +14,10 @@ mod ledger;
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use poolworks_core::context::with_worker;
 use poolworks_core::sync::Mutex;
 use poolworks_core::sync::atomic::AtomicBool;
 use poolworks_core::sync::atomic::Ordering::Relaxed;
@@ -27,10 +29,10 @@ use crate::RecursiveTask;
 use crate::lane::Lane;
 use crate::node::Node;
 use crate::pool::{self, Shared, Urgency};
-use crate::seat::{self, Role, Seat};
+use crate::seat::{self, Role, Seat, without_unwinding};
 use crate::unbound::Unbound;
 use crate::wait::Waiting;
-use job::{ErasedTask, Work};
+use job::{ErasedTask, Kind};
 use ledger::{Ledger, Payload, SKIPPED};
 
 /// Runs `body` with a [`Scope`] for subtasks that borrow, and returns when they have all ended.
@@ -87,8 +89,8 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     #[inline]
     pub fn spawn(&'scope self, task: impl FnOnce(&'scope Self) + Send + 'scope) {
         // SAFETY: P3 keeps the job within `'scope`.
-        self.core
-            .add(unsafe { Job::new(&self.core, 0, move || task(self)) });
+        let job = || unsafe { Job::new(&self.core, Kind::SPAWNED, move || task(self)) };
+        self.core.add(job);
     }
 
     /// Starts a closure or [`RecursiveTask`], and returns a handle to its value.
@@ -103,7 +105,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         unsafe {
             let index = self
                 .core
-                .add(Job::new(&self.core, id, move || task.compute()));
+                .add(|| Job::new(&self.core, Kind(id), move || task.compute()));
             Forked::new(&self.core, id, index)
         }
     }
@@ -160,12 +162,13 @@ pub(crate) fn open<'env, R>(
     // SAFETY: nothing unwinds from here to the end of the visit.
     let outer_visit = seat.set_visit(Some(unsafe { Unbound::new(core) }));
     let value = catch_unwind(AssertUnwindSafe(|| body(&scope))).map_err(|panic| core.fail(panic));
-    core.complete(seat);
-    let panic = if core.has_ledger.load(Relaxed) {
-        core.close_ledger(seat)
-    } else {
-        None
-    };
+    let panic = without_unwinding(|| {
+        core.complete(seat);
+        core.has_ledger
+            .load(Relaxed)
+            .then(|| core.close_ledger(seat))
+            .flatten()
+    });
     seat.set_visit(outer_visit);
     match (value, panic) {
         (Ok(value), None) => value,
@@ -182,9 +185,9 @@ pub(crate) fn visit(seat: Seat, scope: Unbound<ScopeCore>, mut jobs: Vec<Job>) {
     seat.run_stolen(unsafe { scope.node.activity() }, Some(scope), || {
         let last = jobs.pop();
         for job in jobs {
-            seat.edit_jobs(|private| private.push(job));
+            seat.edit_jobs(|private| private.push(|| job));
         }
-        last.into_iter().for_each(|job| scope.run(seat, job));
+        last.into_iter().for_each(|mut job| scope.run(&mut job));
         scope.run_own_jobs(seat);
     });
     seat.pool.finish(ScopeCore::node_of(scope));
@@ -204,10 +207,10 @@ impl ScopeCore {
 
     /// Returns the job's index among the private ones, if that is where it went.
     #[inline(always)]
-    fn add(&self, job: Job) -> usize {
+    fn add(&self, job: impl FnOnce() -> Job) -> usize {
         match Seat::visiting(self) {
             Some(seat) => seat.edit_jobs(|jobs| jobs.push(job)),
-            None => self.deposit(job),
+            None => self.deposit(job()),
         }
     }
 
@@ -230,12 +233,13 @@ impl ScopeCore {
         number
     }
 
-    /// Runs a task, or skips it if the scope has failed. The error is the number of its panic.
+    /// Runs a task, or skips it if the scope has failed. Either way it is spent, and need not be
+    /// dropped. The error is the number of its panic.
     #[inline(always)]
     fn attempt<T>(
         &self,
-        task: ErasedTask,
-        run: impl FnOnce(ErasedTask) -> T,
+        task: &mut ErasedTask,
+        run: impl FnOnce(&mut ErasedTask) -> T,
     ) -> Result<T, Option<usize>> {
         if self.failed.load(Relaxed) {
             self.skip(task);
@@ -245,9 +249,9 @@ impl ScopeCore {
     }
 
     #[cold]
-    fn skip(&self, task: ErasedTask) {
+    fn skip(&self, task: &mut ErasedTask) {
         self.with_ledger(|ledger| ledger.skipped = true);
-        self.contain(|| drop(task));
+        self.contain(|| drop(task.take()));
     }
 
     fn contain(&self, body: impl FnOnce()) {
@@ -256,37 +260,41 @@ impl ScopeCore {
         }
     }
 
+    /// Leaves the job spent.
     #[inline(always)]
-    fn run(&self, seat: Seat, job: Job) {
-        match job.work {
-            Work::Private { fork: 0, task } => drop(self.attempt(task, ErasedTask::run)),
-            _ => self.run_fork(seat, job),
+    fn run(&self, job: &mut Job) {
+        if job.kind == Kind::SPAWNED {
+            _ = self.attempt(&mut job.task, ErasedTask::run);
+        } else {
+            self.run_fork(job);
         }
     }
 
     #[inline(never)]
-    fn run_fork(&self, seat: Seat, job: Job) {
-        if let Work::Shared(cell) = job.into_shared().work {
-            cell.run(self, seat);
-            // If the handle is gone, the value goes with the cell.
-            self.contain(|| drop(cell));
-        }
+    fn run_fork(&self, job: &mut Job) {
+        job.share();
+        // If the handle is gone, the value is dropped with the cell.
+        self.contain(|| job.task.run());
     }
 
     /// Runs this scope's jobs that are private to this thread or on its shelf (P1).
     fn run_own_jobs(&self, seat: Seat) {
+        let mut room = MaybeUninit::uninit();
         loop {
-            while let Some(job) = seat.edit_jobs(|jobs| jobs.pop(self)) {
-                self.run(seat, job);
+            while let Some(job) = seat.edit_jobs(|jobs| jobs.pop(self, &mut room)) {
+                self.run(job);
             }
-            if self.node.is_finished() || !seat.lane.has_offers() {
+            if self.node.is_finished() || !self.run_shelved_job(seat) {
                 return;
             }
-            let Some(job) = seat.announcing(seat.lane.take_back_job(self)) else {
-                return;
-            };
-            self.run(seat, job);
         }
+    }
+
+    #[cold]
+    fn run_shelved_job(&self, seat: Seat) -> bool {
+        let take = || seat.announcing(seat.lane.take_back_job(self));
+        let job = seat.lane.has_offers().then(take).flatten();
+        job.map(|mut job| self.run(&mut job)).is_some()
     }
 
     /// Returns when no job exists (P2).
@@ -316,7 +324,10 @@ impl ScopeCore {
         } else {
             seat.borrow_place()
         };
-        if !seat.has_place() && self.admission == Admission::NeedsPlace {
+        // A worker that waited for a worker could be the only one.
+        let is_worker =
+            || with_worker(|worker| worker.is_some_and(|own| own.serves(&self.pool.core)));
+        if !seat.has_place() && self.admission == Admission::NeedsPlace && !is_worker() {
             seat.arm();
             if seat.lane.has_offers() {
                 seat.lane.expedite();
@@ -336,20 +347,14 @@ impl ScopeCore {
     #[cold]
     fn close_ledger(&self, seat: Seat) -> Option<Payload> {
         loop {
-            let take = |ledger: &mut Ledger| {
-                ledger
-                    .forks
-                    .values()
-                    .filter_map(|c| c.take_value())
-                    .collect()
-            };
-            let values: Vec<_> = self.with_ledger(take);
-            if values.is_empty() {
+            // Newest first, since a value may hold the handle of an older task and join it.
+            let cells: Vec<_> =
+                self.with_ledger(|ledger| ledger.forks.values().rev().cloned().collect());
+            let mut values = cells.iter().filter_map(|cell| cell.take_value()).peekable();
+            if values.peek().is_none() {
                 break;
             }
-            values
-                .into_iter()
-                .for_each(|value| self.contain(|| drop(value)));
+            values.for_each(|value| self.contain(|| drop(value)));
             // Their destructors may have added jobs.
             self.complete(seat);
         }

@@ -134,3 +134,32 @@ fn a_parked_joiner_does_not_hold_up_what_its_thief_waits_for() {
         assert_eq!(pool.invoke(|| join(first, second)).1, 1);
     });
 }
+
+#[test]
+fn the_only_worker_does_not_wait_for_a_worker() {
+    watchdog(|| {
+        let pool = ForkJoinPool::builder()
+            .parallelism(1)
+            .max_spares(0)
+            .build()
+            .unwrap();
+        let (handle, place_taken, done) = (pool.handle(), Gate::new(), Gate::new());
+        let (wait, theirs) = (place_taken.task(), done.clone());
+        let task = move || block_in_place(|| (wait(), handle.invoke(|| theirs.open())).1);
+        pool.execute(task).unwrap();
+        place_taken.await_arrivals(1);
+        pool.invoke(|| (place_taken.open(), done.wait()));
+    });
+}
+
+#[test]
+fn a_termination_hook_can_fork_in_the_pool_around_it() {
+    watchdog(|| {
+        let both = Gate::new();
+        let theirs = both.clone();
+        let hook = move || join(|| theirs.meet(2), || theirs.meet(2)).0;
+        let inner = ForkJoinPool::builder().on_terminated(hook).build().unwrap();
+        ForkJoinPool::new(2).invoke(|| inner.invoke(|| inner.shutdown()));
+        assert!(inner.await_termination(PATIENCE) && both.arrivals() == 2);
+    });
+}

@@ -293,3 +293,53 @@ fn cancelling_the_task_around_a_scope_skips_nothing() {
         assert_eq!(saw.get(), 1000);
     });
 }
+
+#[test]
+fn a_sliding_window_of_forks_survives_the_closing_of_holes() {
+    at_each_size(|pool| {
+        pool.invoke(|| {
+            scope(|scope| {
+                let forks = (0..20_000).map(|n| scope.fork(move || n));
+                let mut window = std::collections::VecDeque::new();
+                for (n, fork) in forks.enumerate() {
+                    window.push_back(fork);
+                    if let Some(oldest) = n.checked_sub(3) {
+                        assert_eq!(window.pop_front().unwrap().join(), oldest);
+                    }
+                }
+            });
+        });
+    });
+}
+
+#[test]
+fn a_thread_that_a_task_waits_for_can_join_its_fork() {
+    at_each_size(|pool| {
+        let joined = pool.invoke(|| {
+            pool.scope(|scope| {
+                let fork = scope.fork(|| 1);
+                thread::scope(|threads| threads.spawn(|| fork.join()).join().unwrap())
+            })
+        });
+        assert_eq!(joined, 1);
+    });
+}
+
+#[test]
+fn an_unclaimed_value_may_join_an_older_fork_as_it_is_dropped() {
+    struct Joins<'scope>(Option<Forked<'scope, u8>>, Tally);
+    impl Drop for Joins<'_> {
+        fn drop(&mut self) {
+            assert_eq!(self.0.take().unwrap().join(), 7);
+            self.1.add();
+        }
+    }
+    at_each_size(|pool| {
+        let joined = Tally::new();
+        pool.scope(|scope| {
+            let value = Joins(Some(scope.fork(|| 7)), joined.clone());
+            mem::forget(scope.fork(|| value));
+        });
+        assert_eq!(joined.get(), 1);
+    });
+}
