@@ -1,5 +1,6 @@
 //! A fork-join worker's loop: search, work while there is work, rest.
 
+use std::cell::Cell;
 use std::panic::Location;
 use std::time::Duration;
 
@@ -11,13 +12,13 @@ use poolworks_core::worker::{Retired, Worker};
 use poolworks_core::{RunState, Task};
 
 use super::{Shared, Urgency};
-use crate::lane::Lane;
+use crate::lane::{Lane, Loot};
 use crate::seat::{self, Role, Seat};
 use crate::thief::{Moment, Prospect, Thief};
 use crate::wait::NAP;
 
-/// A worker looks beyond its favourite queue once per this many tasks, so that nothing starves.
-const FAIRNESS_INTERVAL: u32 = 64;
+/// The most tasks that a worker takes from one queue before it looks at other work.
+const STREAK: usize = 32;
 /// How long an idle thread stays while the pool has more threads than its parallelism.
 const SPARE_KEEP_ALIVE: Duration = Duration::from_millis(500);
 
@@ -32,7 +33,7 @@ pub(super) fn work(pool: &Shared, worker: &Worker) -> Retired {
                 worker,
                 seat,
                 thief: Thief { seat, under: None },
-                turn: 0,
+                own_lane: &seat.lane, turn: 0, last_refill: Cell::new(None),
             };
             loop {
                 let found = this.search();
@@ -62,14 +63,20 @@ struct Loop<'a> {
     worker: &'a Worker,
     seat: Seat,
     thief: Thief<'a>,
-    turn: u32,
+    own_lane: &'a Lane,
+turn: usize,
+/// When this worker last emptied another thread's inbox, unless it has searched since.
+last_refill: Cell<Option<Moment>>,
 }
 
-impl Loop<'_> {
-    fn lanes(&self) -> impl Iterator<Item = &Lane> {
+enum Work<'a> { Forked(Loot), Task(Task, Source<'a>) }
+
+enum Source<'a> { Injector, Lane(&'a Lane) }
+
+impl<'a> Loop<'a> { fn lanes(&self) -> impl Iterator<Item = &'a Lane> + use<'a> {
         self.pool
             .lanes(Role::Worker)
-            .iter_from(self.seat.lane.index() + self.turn as usize)
+            .iter_from(self.seat.lane.index() + self.turn / 8)
     }
 
     fn look(&self, now: Moment) -> Option<Found> {
@@ -126,44 +133,29 @@ impl Loop<'_> {
     /// Returns as a searcher without a place.
     fn work_while_possible(&mut self) {
         let pool = self.pool;
-        // Summon the next searcher only once this one's find is out of sight (O3).
-        let mut owes_summons = true;
-        let mut repay = || {
-            if std::mem::take(&mut owes_summons) {
-                pool.summon_if_needed();
-            }
-        };
+        self.last_refill.set(None);
+        let mut is_first = true;
         let census = loop {
-            if pool.occupancy.census().places_taken() > pool.places() {
+            if self.is_surplus() {
                 self.pass_on_tasks();
                 if let Some(census) = pool.occupancy.stop_work(pool.places()) {
                     break Some(census);
                 }
             }
-            self.turn = self.turn.wrapping_add(1);
-            let is_fair_turn = self.turn.is_multiple_of(FAIRNESS_INTERVAL);
-            let usual = if is_fair_turn {
-                None
-            } else {
-                self.usual_task()
-            };
-            let loot = if usual.is_none() {
-                self.loot(is_fair_turn)
-            } else {
-                None
-            };
-            if let Some(loot) = loot {
-                repay();
-                self.worker
-                    .busy_with(Location::caller(), || loot.run(self.seat));
-            } else if let Some(task) = usual.or_else(|| self.any_task()) {
-                repay();
-                self.worker.run(task);
-            } else {
+            let Some(work) = self.find_work() else {
                 if !self.seat.lane.is_armed() {
                     self.seat.arm();
                 }
                 break pool.occupancy.stop_work(0);
+            };
+            // The next searcher is summoned only once this one's find is out of sight (O3).
+            if std::mem::take(&mut is_first) {
+                pool.summon_if_needed();
+            }
+            match work {
+                Work::Forked(loot) => self.worker.busy_with(Location::caller(), || loot.run(self.seat)),
+                Work::Task(task, Source::Injector) => self.run_streak(task, &pool.injector),
+                Work::Task(task, Source::Lane(lane)) => self.run_streak(task, &lane.tasks),
             }
         };
         self.seat.set_place(false);
@@ -173,51 +165,65 @@ impl Loop<'_> {
     }
 
     #[inline]
-    fn usual_task(&self) -> Option<Task> {
-        self.take(&self.seat.lane.tasks)
-            .or_else(|| self.take(&self.pool.injector))
+    fn is_surplus(&self) -> bool {
+        let taken = self.pool.occupancy.census().places_taken();
+        taken > self.pool.parallelism() && taken > self.pool.places()
     }
 
-    fn loot(&self, is_fair_turn: bool) -> Option<crate::lane::Loot> {
-        // Fair turns alternate between forked work and other queues.
-        if is_fair_turn && self.turn.is_multiple_of(2 * FAIRNESS_INTERVAL) {
-            return None;
+    /// Runs a task and those that are ready behind it, but not so many that other work starves.
+    fn run_streak<S>(&self, first: Task, queue: &TaskQueue<S>) {
+        self.worker.run(first);
+        for _ in 1..STREAK {
+            if self.is_surplus() || queue.looks_empty() {
+                return;
+            }
+            let Some(task) = queue.pop_ready().or_else(|| self.refill(queue)) else { return };
+            self.worker.run(task);
         }
+    }
+
+    /// Tries each source of work, starting with another one each time.
+    fn find_work(&mut self) -> Option<Work<'a>> {
+        self.turn = self.turn.wrapping_add(1);
+        let own = self.own_lane;
+        let from_lane = |lane: &'a Lane| Some(Work::Task(self.take(&lane.tasks)?, Source::Lane(lane)));
+        let from_source = |source| match source {
+            0 => Some(Work::Task(self.take(&self.pool.injector)?, Source::Injector)),
+            1 => from_lane(own),
+            2 => self.loot().map(Work::Forked),
+            _ => {
+                let mut others = self.lanes().filter(|lane| lane.index() != own.index());
+                others.find_map(from_lane).inspect(|_| own.steals().bump())
+            }
+        };
+        // Stealing costs more, so it comes first only now and then.
+        let first = [0, 1, 0, 2, 1, 0, 1, 3][self.turn % 8];
+        let work = from_source(first).or_else(|| (0..4).filter(|&s| s != first).find_map(from_source));
+        // Under the lock, since quiescence relies on this queue being really empty.
+        work.or_else(|| Some(Work::Task(self.refill(&own.tasks)?, Source::Lane(own))))
+    }
+
+    fn loot(&self) -> Option<Loot> {
         let now = Moment::now();
         let loot = self.thief.steal(now);
-        if loot.is_none() && is_fair_turn && !LOOM {
+        // A worker that always finds a task never searches, so it has to ask here.
+        if loot.is_none() && self.turn % 8 == 3 && !LOOM {
             self.thief.beg(now);
         }
         loot
     }
 
-    fn any_task(&self) -> Option<Task> {
-        let own = &*self.seat.lane;
-        let steal = |lane: &Lane| {
-            let task = self.take(&lane.tasks)?;
-            own.steals().bump();
-            Some(task)
-        };
-        self.take(&self.pool.injector)
-            .or_else(|| {
-                self.lanes()
-                    .filter(|lane| lane.index() != own.index())
-                    .find_map(steal)
-            })
-            // Under the lock, since quiescence relies on this queue being really empty.
-            .or_else(|| self.refill(&own.tasks))
-    }
-
-    #[inline]
     fn take<S>(&self, queue: &TaskQueue<S>) -> Option<Task> {
-        if queue.looks_empty() {
-            None
-        } else {
-            queue.pop_ready().or_else(|| self.refill(queue))
-        }
+        if queue.looks_empty() { None } else { queue.pop_ready().or_else(|| self.refill(queue)) }
     }
 
+    #[inline(never)]
     fn refill<S>(&self, queue: &TaskQueue<S>) -> Option<Task> {
+        // Each refill costs a busy submitter cache misses, so let its tasks pile up for a moment.
+        if !std::ptr::addr_eq(queue, &self.own_lane.tasks) {
+            self.last_refill.get().inspect(|last| last.pause(|| false));
+            self.last_refill.set(Some(Moment::now()));
+        }
         let task = queue.lock().pop();
         // A searcher may have missed the tasks that were moving to the outbox.
         if task.is_some() && !queue.looks_empty() {
