@@ -30,27 +30,6 @@ impl<T> Mutex<T> {
     pub fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-
-    /// Locks a mutex that threads take once per task. The loser of a race stays away for a while,
-    /// so the winner takes the lock many times in a row while it has the cache line.
-    #[inline]
-    pub fn lock_politely(&self) -> MutexGuard<'_, T> {
-        if LOOM {
-            return self.lock();
-        }
-        self.0.try_lock().unwrap_or_else(|_| self.back_off())
-    }
-
-    #[cold]
-    fn back_off(&self) -> MutexGuard<'_, T> {
-        for pauses in [2, 8, 32, 64, 128, 256] {
-            (0..pauses).for_each(|_| std::hint::spin_loop());
-            if let Ok(guard) = self.0.try_lock() {
-                return guard;
-            }
-        }
-        self.lock()
-    }
 }
 
 #[cfg(not(poolworks_loom))]
