@@ -1,4 +1,24 @@
 //! Fixed, cached, scheduled and fork-join thread pools over one worker core.
+//!
+//! ```
+//! use poolworks::prelude::*;
+//!
+//! let io = Executors::new_fixed_thread_pool(4);
+//! let answer = io.submit(|| 6 * 7)?;
+//! assert_eq!(answer.join()?, 42);
+//!
+//! let compute = ForkJoinPool::new(4);
+//! assert_eq!(compute.invoke(|| poolworks::join(|| 1, || 2)), (1, 2));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | For | Start at |
+//! |---|---|
+//! | Independent tasks | [`Executors`], [`ThreadPoolExecutor`] |
+//! | Delayed and periodic tasks | [`ScheduledThreadPoolExecutor`] |
+//! | Recursive work and loops that borrow | [`ForkJoinPool`], [`join`], [`scope`], [`par`] |
+//! | What every pool can do | [`Executor`], [`ExecutorService`] |
+//! | Pools declared in YAML (feature `yaml`) | `PoolSet` |
 #![forbid(unsafe_code)]
 
 #[doc(inline)]
