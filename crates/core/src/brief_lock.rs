@@ -45,9 +45,7 @@ impl Latch {
     #[cold]
     fn contend(&self) {
         let poll = || !self.held.load(Relaxed) && self.try_acquire();
-        let mut waits = [100, 400, 1_000, 2_000, 4_000]
-            .map(Duration::from_nanos)
-            .into_iter();
+        let mut waits = [500, 2_000, 5_000].map(Duration::from_nanos).into_iter();
         if !sync::LOOM && waits.any(|time| (pause(time), poll()).1) {
             return;
         }

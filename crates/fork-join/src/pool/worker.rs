@@ -33,7 +33,9 @@ pub(super) fn work(pool: &Shared, worker: &Worker) -> Retired {
                 worker,
                 seat,
                 thief: Thief { seat, under: None },
-                own_lane: &seat.lane, turn: 0, last_refill: Cell::new(None),
+                own_lane: &seat.lane,
+                turn: 0,
+                last_refill: Cell::new(None),
             };
             loop {
                 let found = this.search();
@@ -64,16 +66,23 @@ struct Loop<'a> {
     seat: Seat,
     thief: Thief<'a>,
     own_lane: &'a Lane,
-turn: usize,
-/// When this worker last emptied another thread's inbox, unless it has searched since.
-last_refill: Cell<Option<Moment>>,
+    turn: usize,
+    /// When this worker last emptied another thread's inbox, unless it has searched since.
+    last_refill: Cell<Option<Moment>>,
 }
 
-enum Work<'a> { Forked(Loot), Task(Task, Source<'a>) }
+enum Work<'a> {
+    Forked(Loot),
+    Task(Task, Source<'a>),
+}
 
-enum Source<'a> { Injector, Lane(&'a Lane) }
+enum Source<'a> {
+    Injector,
+    Lane(&'a Lane),
+}
 
-impl<'a> Loop<'a> { fn lanes(&self) -> impl Iterator<Item = &'a Lane> + use<'a> {
+impl<'a> Loop<'a> {
+    fn lanes(&self) -> impl Iterator<Item = &'a Lane> + use<'a> {
         self.pool
             .lanes(Role::Worker)
             .iter_from(self.seat.lane.index() + self.turn / 8)
@@ -153,7 +162,9 @@ impl<'a> Loop<'a> { fn lanes(&self) -> impl Iterator<Item = &'a Lane> + use<'a> 
                 pool.summon_if_needed();
             }
             match work {
-                Work::Forked(loot) => self.worker.busy_with(Location::caller(), || loot.run(self.seat)),
+                Work::Forked(loot) => self
+                    .worker
+                    .busy_with(Location::caller(), || loot.run(self.seat)),
                 Work::Task(task, Source::Injector) => self.run_streak(task, &pool.injector),
                 Work::Task(task, Source::Lane(lane)) => self.run_streak(task, &lane.tasks),
             }
@@ -177,7 +188,9 @@ impl<'a> Loop<'a> { fn lanes(&self) -> impl Iterator<Item = &'a Lane> + use<'a> 
             if self.is_surplus() || queue.looks_empty() {
                 return;
             }
-            let Some(task) = queue.pop_ready().or_else(|| self.refill(queue)) else { return };
+            let Some(task) = queue.pop_ready().or_else(|| self.refill(queue)) else {
+                return;
+            };
             self.worker.run(task);
         }
     }
@@ -186,9 +199,13 @@ impl<'a> Loop<'a> { fn lanes(&self) -> impl Iterator<Item = &'a Lane> + use<'a> 
     fn find_work(&mut self) -> Option<Work<'a>> {
         self.turn = self.turn.wrapping_add(1);
         let own = self.own_lane;
-        let from_lane = |lane: &'a Lane| Some(Work::Task(self.take(&lane.tasks)?, Source::Lane(lane)));
+        let from_lane =
+            |lane: &'a Lane| Some(Work::Task(self.take(&lane.tasks)?, Source::Lane(lane)));
         let from_source = |source| match source {
-            0 => Some(Work::Task(self.take(&self.pool.injector)?, Source::Injector)),
+            0 => Some(Work::Task(
+                self.take(&self.pool.injector)?,
+                Source::Injector,
+            )),
             1 => from_lane(own),
             2 => self.loot().map(Work::Forked),
             _ => {
@@ -198,7 +215,8 @@ impl<'a> Loop<'a> { fn lanes(&self) -> impl Iterator<Item = &'a Lane> + use<'a> 
         };
         // Stealing costs more, so it comes first only now and then.
         let first = [0, 1, 0, 2, 1, 0, 1, 3][self.turn % 8];
-        let work = from_source(first).or_else(|| (0..4).filter(|&s| s != first).find_map(from_source));
+        let work =
+            from_source(first).or_else(|| (0..4).filter(|&s| s != first).find_map(from_source));
         // Under the lock, since quiescence relies on this queue being really empty.
         work.or_else(|| Some(Work::Task(self.refill(&own.tasks)?, Source::Lane(own))))
     }
@@ -214,7 +232,11 @@ impl<'a> Loop<'a> { fn lanes(&self) -> impl Iterator<Item = &'a Lane> + use<'a> 
     }
 
     fn take<S>(&self, queue: &TaskQueue<S>) -> Option<Task> {
-        if queue.looks_empty() { None } else { queue.pop_ready().or_else(|| self.refill(queue)) }
+        if queue.looks_empty() {
+            None
+        } else {
+            queue.pop_ready().or_else(|| self.refill(queue))
+        }
     }
 
     #[inline(never)]
