@@ -124,14 +124,12 @@ impl Sampler {
         }
     }
 
-    /// Returns the task, marked for timing if it is its turn.
+    /// Marks the task for timing if it is its turn.
     #[inline]
-    pub fn offer(&mut self, task: Task) -> Task {
+    pub fn offer(&mut self, task: &mut Task) {
         self.unsampled += 1;
-        if self.unsampled < self.stride {
-            task
-        } else {
-            self.sample(task)
+        if self.unsampled >= self.stride {
+            self.sample(task);
         }
     }
 
@@ -141,7 +139,7 @@ impl Sampler {
     }
 
     #[cold]
-    fn sample(&mut self, task: Task) -> Task {
+    fn sample(&mut self, task: &mut Task) {
         let now = Instant::now();
         self.samples += 1;
         let elapsed = now - self.round_start;
@@ -155,6 +153,7 @@ impl Sampler {
             (self.samples, self.round_start) = (0, now);
         }
         let weight = std::mem::take(&mut self.unsampled);
-        task.annotate(|notes| notes.sample = Some((now, weight)))
+        let unmarked = std::mem::replace(task, Task::shell());
+        *task = unmarked.annotate(|notes| notes.sample = Some((now, weight)));
     }
 }

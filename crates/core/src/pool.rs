@@ -374,11 +374,11 @@ impl PoolCore {
     }
 
     /// Marks a task that bypasses the queue for timing, if the pool measures its tasks.
-    pub fn timed(&self, task: Task) -> Task {
-        match self.sampler() {
-            Some(mut sampler) => sampler.offer(task),
-            None => task,
+    pub fn timed(&self, mut task: Task) -> Task {
+        if let Some(mut sampler) = self.sampler() {
+            sampler.offer(&mut task);
         }
+        task
     }
 
     /// Records how late a timer started, if the pool measures its tasks.

@@ -200,9 +200,7 @@ impl<S> Inbox<'_, S> {
     /// Queues a task, and returns whether the inbox was empty before.
     #[inline(always)]
     pub fn push(&mut self, mut task: Task, priority: i32) -> bool {
-        if let Some(sampler) = &mut self.incoming.sampler {
-            task = sampler.offer(task);
-        }
+        self.sample(&mut task);
         task.enqueue();
         self.incoming.added += 1;
         if !self.incoming.buckets.push(task, priority) {
@@ -217,10 +215,9 @@ impl<S> Inbox<'_, S> {
 
     /// Marks a task for timing if it is its turn. `push` does this itself.
     #[inline]
-    pub fn sample(&mut self, task: Task) -> Task {
-        match &mut self.incoming.sampler {
-            Some(sampler) => sampler.offer(task),
-            None => task,
+    pub fn sample(&mut self, task: &mut Task) {
+        if let Some(sampler) = &mut self.incoming.sampler {
+            sampler.offer(task);
         }
     }
 

@@ -126,6 +126,14 @@ impl Task {
         task
     }
 
+    /// A task that does nothing, to stand in for one that has been moved out.
+    pub(crate) fn shell() -> Self {
+        Self {
+            body: Body::Plain(InlineFn::spent()),
+            origin: Location::caller(),
+        }
+    }
+
     /// Runs the task on the calling thread, unless it has been cancelled or has expired.
     ///
     /// A panic goes to the task's handle. If there is none, it unwinds from here.

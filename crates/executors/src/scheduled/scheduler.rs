@@ -393,7 +393,7 @@ impl Scheduler {
             forward(away, entry, task);
         } else {
             if let Some(sampler) = &mut state.sampler {
-                task = sampler.offer(task);
+                sampler.offer(&mut task);
             }
             drop((state, successor));
             if self.core.settings().measure {

@@ -67,7 +67,7 @@ impl Engine {
     #[inline]
     pub(super) fn admit(
         &self,
-        task: Task,
+        mut task: Task,
         priority: i32,
         when_full: WhenFull,
     ) -> Result<(), Rejected> {
@@ -79,7 +79,7 @@ impl Engine {
                 inbox.crew.call_if_none_searches()
             }
             Route::HandOff => {
-                let task = inbox.sample(task);
+                inbox.sample(&mut task);
                 inbox.crew.promise(task)
             }
             _ => {
