@@ -62,6 +62,9 @@ fn ci() -> Outcome {
         "clippy --workspace --all-targets --all-features -- -D warnings",
     ))?;
     run(cargo("test --workspace").env_remove(BARRIER))?;
+    run(&mut cargo(
+        "test --package poolworks --features tracing --test executors span",
+    ))?;
     // Still the whole workspace, or its features would differ and everything be rebuilt.
     run(cargo("test --workspace --test fork_join --test loops").env(BARRIER, "fence"))?;
     run(soak().args(["--seconds", "3"]).env_remove(BARRIER))?;

@@ -148,7 +148,7 @@ impl Sampler {
         } else if self.samples == Self::ROUND_SAMPLES {
             // Strides are odd, so that they do not fall in step with tasks that alternate.
             if elapsed < Self::ROUND_TIME {
-                self.stride = (self.stride * 8 + 7).min(Self::MAX_STRIDE);
+                self.stride = (self.stride * 32 + 31).min(Self::MAX_STRIDE);
             }
             (self.samples, self.round_start) = (0, now);
         }

@@ -143,7 +143,7 @@ impl Worker {
             ended();
         };
         let name = notes.name.take();
-        notes.in_span(|| self.run_claimed(&*cell, claim, origin, name, &mut ended));
+        self.run_claimed(&*cell, claim, origin, name, &mut ended);
     }
 
     pub(crate) fn run_claimed(

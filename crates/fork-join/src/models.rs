@@ -62,7 +62,7 @@ fn a_frame_is_stolen_or_popped_but_not_both() {
 
 #[test]
 fn a_private_frame_is_stolen_from_an_owner_that_blocks() {
-    model(2, || {
+    model(1, || {
         let started = Signal::default();
         pool(2, 0).invoke(|| {
             // The first join opens the lane, so that the second one's frame can stay private.

@@ -101,6 +101,10 @@ fn park(thief: Thief<'_>, node: &Node) -> Option<Loot> {
     if loot.is_none() && !node.is_finished() {
         if pool.places() > pool.parallelism() {
             pool.summon_if_needed(); // W3 in `waiters`
+            // Starting a thread can park this one, and so use up its wake-up.
+            if !pool.waiters.has_helper_for(node) {
+                return None;
+            }
         }
         match armed {
             true => sync::park(Deadline::Never),

@@ -99,6 +99,11 @@ impl Waiters {
         Finally(move || _ = self.edit(|lists| lists.remove(waiting, key)))
     }
 
+    /// Whether the thread that helps with `node` has yet to be woken.
+    pub fn has_helper_for(&self, node: &Node) -> bool {
+        self.lists.lock().helping.contains_key(&node.key())
+    }
+
     pub fn has_helper_under(&self, lineage: Lineage) -> bool {
         lineage != 0 && {
             fence(SeqCst); // W1

@@ -162,6 +162,8 @@ impl<F: FnOnce() -> T + Send, T: Send> Joinable<T> for Cell<F, T> {
             mem::swap(&mut slot.waker, &mut waker);
             return Poll::Pending;
         }
+        // The worker may not have got to it, and a joiner must not see an unfinished task now.
+        self.status.publish();
         Poll::Ready(match mem::replace(&mut slot.stage, Stage::Taken) {
             Stage::Ended(outcome) => outcome,
             _ => Err(TaskError(Kind::Taken)),

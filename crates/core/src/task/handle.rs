@@ -59,12 +59,11 @@ impl Task {
         pool: Arc<dyn Pool>,
         closure: impl FnOnce() -> T + Send + 'static,
     ) -> (Self, TaskHandle<T>) {
-        let (task, mut handle) = Self::with_cell(origin, pool, closure);
-        let task = Self::from_body(task.body).with_origin(origin);
-        if let Body::Tracked(tracked) = &task.body {
-            handle.notes = tracked.notes.clone();
+        #[cfg(feature = "tracing")]
+        if let Some(span) = super::current_span() {
+            return Self::with_cell(origin, pool, move || span.in_scope(closure));
         }
-        (task, handle)
+        Self::with_cell(origin, pool, closure)
     }
 
     /// Like `with_handle_from`, without the caller's span.
@@ -179,19 +178,13 @@ impl<T> TaskHandle<T> {
                 // Waiting could hang, since its holder may be waiting for this worker.
                 return core.abandon(&*self.cell, claim, Kind::Cancelled);
             }
-            let run = || {
-                with_worker(|worker| match worker.filter(|own| own.serves(core)) {
-                    Some(worker) => {
-                        let name = self.notes.as_ref().and_then(|notes| notes.name.clone());
-                        worker.run_claimed(&*self.cell, claim, self.origin, name, &mut || ());
-                    }
-                    None => core.run_forwarded_claim(&*self.cell, claim),
-                })
-            };
-            match &self.notes {
-                Some(notes) => notes.in_span(run),
-                None => run(),
-            }
+            with_worker(|worker| match worker.filter(|own| own.serves(core)) {
+                Some(worker) => {
+                    let name = self.notes.as_ref().and_then(|notes| notes.name.clone());
+                    worker.run_claimed(&*self.cell, claim, self.origin, name, &mut || ());
+                }
+                None => core.run_forwarded_claim(&*self.cell, claim),
+            });
         }
     }
 

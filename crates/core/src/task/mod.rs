@@ -49,17 +49,6 @@ pub(crate) struct Notes {
     pub deadline: Option<Instant>,
     /// When the task was queued, and how many tasks its timings stand for.
     pub sample: Option<(Instant, u32)>,
-    #[cfg(feature = "tracing")]
-    span: Option<tracing::Span>,
-}
-
-impl Notes {
-    /// Runs `body` in the submitter's span.
-    pub fn in_span(&self, body: impl FnOnce()) {
-        #[cfg(feature = "tracing")]
-        let _entered = self.span.as_ref().map(tracing::Span::enter);
-        body();
-    }
 }
 
 impl Tracked {
@@ -109,21 +98,20 @@ impl Task {
     #[inline]
     #[track_caller]
     pub fn new(closure: impl FnOnce() + Send + 'static) -> Self {
-        Self::from_body(Body::Plain(InlineFn::new(move |()| closure())))
+        #[cfg(feature = "tracing")]
+        if let Some(span) = current_span() {
+            return Self::plain(move || span.in_scope(closure));
+        }
+        Self::plain(closure)
     }
 
     #[inline]
     #[track_caller]
-    fn from_body(body: Body) -> Self {
-        let task = Self {
-            body,
+    fn plain(closure: impl FnOnce() + Send + 'static) -> Self {
+        Self {
+            body: Body::Plain(InlineFn::new(move |()| closure())),
             origin: Location::caller(),
-        };
-        #[cfg(feature = "tracing")]
-        if let Some(span) = current_span() {
-            return task.annotate(|notes| notes.span = Some(span));
         }
-        task
     }
 
     /// A task that does nothing, to stand in for one that has been moved out.
@@ -150,12 +138,11 @@ impl Task {
             }
             Body::Tracked(mut tracked) => match (tracked.claim(), &tracked.notes) {
                 (None, _) => {}
-                (Some((cell, claim)), None) => cell.run(claim, host),
                 (Some((cell, claim)), Some(notes)) if has_expired(notes.deadline) => {
                     host.expired();
                     cell.abandon(claim, Kind::Expired, host);
                 }
-                (Some((cell, claim)), Some(notes)) => notes.in_span(|| cell.run(claim, host)),
+                (Some((cell, claim)), _) => cell.run(claim, host),
             },
         }
     }

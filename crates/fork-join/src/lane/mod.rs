@@ -28,74 +28,35 @@
 //! Loom runs the fenced mode, since it cannot model `membarrier`.
 #![allow(unsafe_code)]
 
+#[cfg(all(test, poolworks_loom))]
+mod models;
+mod owner;
 mod registry;
 mod shelf;
+mod tip;
 
 use std::marker::PhantomData;
 use std::ptr;
-use std::sync::atomic::compiler_fence;
 
-use poolworks_core::const_thread_local;
 use poolworks_core::queue::TaskQueue;
-use poolworks_core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use poolworks_core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
+use poolworks_core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use poolworks_core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use poolworks_core::sync::{CachePadded, Mutex};
 use poolworks_core::worker::Counter;
 
+pub(crate) use owner::OwnLane;
 pub(crate) use registry::Lanes;
 pub(crate) use shelf::Loot;
+pub(crate) use tip::{newest_frame, pop_frame, push_frame};
 
 use crate::barrier::Barrier;
 use crate::frame::{FrameRef, Header};
 use crate::node::{Activity, Lineage, Node};
-use crate::scope::{Job, JobStack, ScopeCore};
+use crate::scope::{Job, JobStack};
 use crate::thief::Moment;
 use crate::unbound::Unbound;
 use shelf::Shelf;
-
-const ASKED: usize = 0;
-
-/// The two words that a join touches. They are thread-local, so that it follows no pointer.
-struct Tip {
-    /// The newest frame. Its stores are `Release`: they publish the frames to a thief that forces.
-    head: AtomicPtr<Header>,
-    /// `ASKED` on a thread without a lane, whose first join thereby gets one. Loads are `Relaxed`:
-    /// the value only decides whether to take the lock.
-    trip: AtomicUsize,
-}
-
-const_thread_local! {
-    static TIP: Tip = Tip { head: AtomicPtr::new(ptr::null_mut()), trip: AtomicUsize::new(ASKED) };
-}
-
-#[inline(always)]
-pub(crate) fn newest_frame() -> *mut Header {
-    TIP.with(|tip| tip.head.load(Relaxed))
-}
-
-#[inline(always)]
-fn set_head(head: *mut Header, frame: FrameRef) -> bool {
-    TIP.with(|tip| {
-        tip.head.store(head, Release);
-        compiler_fence(SeqCst); // L3
-        frame.addr() >= tip.trip.load(Relaxed)
-    })
-}
-
-/// Returns whether the owner must take the slow path (L1).
-#[inline(always)]
-pub(crate) fn push_frame(frame: FrameRef) -> bool {
-    set_head(frame.as_ptr(), frame)
-}
-
-/// Returns whether the owner must take the slow path (L1).
-#[inline(always)]
-pub(crate) fn pop_frame(frame: FrameRef) -> bool {
-    set_head(
-        frame.older().map_or(ptr::null_mut(), FrameRef::as_ptr),
-        frame,
-    )
-}
+use tip::{ASKED, Tip};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Demand {
@@ -374,7 +335,7 @@ impl Lane {
         self.change(|locked| {
             // SAFETY: `detach` clears both while they are alive, and thieves use them under the lock.
             unsafe {
-                locked.tip = Some(TIP.with(|tip| Unbound::new(tip)));
+                locked.tip = Some(Tip::with(|tip| Unbound::new(tip)));
                 locked.boundary = FrameRef::from_ptr(base);
             }
             locked.activity = activity;
@@ -386,149 +347,6 @@ impl Lane {
             lane,
             not_send: PhantomData,
         }
-    }
-}
-
-/// The owner's side of a lane. It is used only between `attach` and `detach`.
-#[derive(Clone, Copy)]
-pub(crate) struct OwnLane {
-    pub lane: Unbound<Lane>,
-    not_send: PhantomData<*const ()>,
-}
-
-impl std::ops::Deref for OwnLane {
-    type Target = Lane;
-
-    #[inline]
-    fn deref(&self) -> &Lane {
-        &self.lane
-    }
-}
-
-impl OwnLane {
-    /// Whether a trip of the thread-local word is real (L5).
-    #[inline]
-    pub fn confirms_trip(&self, address: usize) -> bool {
-        self.barrier == Barrier::Asymmetric || {
-            fence(SeqCst); // L3
-            address >= self.private.fenced_trip.load(Relaxed)
-        }
-    }
-
-    /// Runs `change` under the lock, and then answers a request if there is one.
-    fn answering<R>(&self, change: impl FnOnce(&mut Locked) -> R) -> (R, News) {
-        self.change(|locked| {
-            let result = change(locked);
-            if locked.demand == Demand::Open {
-                self.set_demand(locked, Demand::Open);
-                return (result, News(None));
-            }
-            // SAFETY: this is the owner.
-            unsafe { self.promote(locked) };
-            let has_offers = !locked.shelf.is_empty();
-            self.set_demand(
-                locked,
-                if has_offers {
-                    Demand::Open
-                } else {
-                    Demand::Armed
-                },
-            );
-            (
-                result,
-                News(has_offers.then(|| locked.activity.lineage() | locked.shelf.lineage())),
-            )
-        })
-    }
-
-    pub fn answer(&self) -> ((), News) {
-        self.answering(|_| ())
-    }
-
-    /// Completes a pop that tripped, and says whether the frame was stolen.
-    pub fn settle(&self, frame: FrameRef) -> (bool, News) {
-        self.answering(|locked| {
-            locked.boundary == Some(frame) && {
-                locked.boundary = frame.older();
-                !locked.shelf.take_back_frame(frame)
-            }
-        })
-    }
-
-    /// Promotes everything, and then runs `change`.
-    fn flushing(&self, change: impl FnOnce(&mut Locked)) -> ((), News) {
-        self.change(|locked| {
-            // SAFETY: this is the owner.
-            let news = News(unsafe { self.promote(locked) }.then(|| locked.shelf.lineage()));
-            change(locked);
-            self.set_demand(locked, locked.demand);
-            ((), news)
-        })
-    }
-
-    /// Promotes everything and arms the lane, for an owner that is about to wait.
-    pub fn arm(&self) -> ((), News) {
-        self.flushing(|locked| locked.demand = Demand::Armed)
-    }
-
-    /// Promotes everything, since the frames pushed from now on belong to `activity`.
-    pub fn switch(&self, activity: Activity) -> ((), News) {
-        self.flushing(|locked| locked.activity = activity)
-    }
-
-    /// Promotes everything and ends the attachment. Offers stay on the shelf.
-    pub fn detach(self) -> ((), News) {
-        let outcome = self.flushing(|locked| {
-            (locked.tip, locked.boundary) = (None, None);
-            (locked.activity, locked.demand) = (Activity::default(), Demand::Armed);
-        });
-        TIP.with(|tip| tip.trip.store(ASKED, Relaxed));
-        outcome
-    }
-
-    /// Lets thieves have the offers at once, for an owner that will not take them back.
-    pub fn expedite(&self) {
-        self.change(|locked| locked.shelf.ripen(Moment::URGENT));
-    }
-
-    /// Edits the private jobs, normally without the lock (L3), and says whether a thief has asked.
-    /// The caller must then `answer`. `edit` must not run user code.
-    #[inline(always)]
-    #[must_use]
-    pub fn edit_jobs<R>(&self, edit: impl FnOnce(&mut JobStack) -> R) -> (R, bool) {
-        let busy = &self.private.busy;
-        // Release: a thief that reads any value of `busy` sees the edits made before it.
-        busy.store(true, Release);
-        compiler_fence(SeqCst); // L3
-        let asked = TIP.with(|tip| tip.trip.load(Relaxed)) == ASKED && self.wait_out_thieves();
-        // SAFETY: by L3 a thief has either been waited for, or sees `busy` and keeps out.
-        let result = unsafe { self.with_jobs(edit) };
-        busy.store(false, Release);
-        (result, asked)
-    }
-
-    /// Says whether a thief has asked. Any that takes the lock after this sees `busy`.
-    #[cold]
-    #[inline(never)]
-    fn wait_out_thieves(self) -> bool {
-        self.confirms_trip(ASKED) && {
-            drop(self.locked.lock());
-            true
-        }
-    }
-
-    /// Clears the shelf of a forked task that its handle has claimed.
-    pub fn forget_fork(&self, scope: &ScopeCore, id: u64) {
-        self.change(|locked| locked.shelf.forget_fork(scope, id));
-    }
-
-    /// Makes the newest shelved jobs of `scope` private again, and returns one of them. The caller
-    /// is the scope's waiter, or is keeping it from finishing.
-    pub fn take_back_job(&self, scope: &ScopeCore) -> (Option<Job>, News) {
-        self.answering(|locked| {
-            // SAFETY: this is the owner, and the lock keeps thieves out.
-            unsafe { self.with_jobs(|jobs| locked.shelf.take_back_jobs(scope, jobs)) }
-        })
     }
 }
 

@@ -259,8 +259,10 @@ impl Shared {
 
     pub(super) fn wake_all(&self) {
         let mut inbox = self.injector.inbox();
-        self.occupancy.add_searchers(IdleList::len(&inbox));
-        inbox.wake_all();
+        let sleepers = inbox.pop_all();
+        self.occupancy.add_searchers(sleepers.len());
+        drop(inbox);
+        sleepers.for_each(|sleeper| sleeper.wake());
     }
 
     /// Whether nothing is queued or running. A lane's queue is empty unless its worker is counted in
@@ -346,6 +348,10 @@ impl Pool for Shared {
 
     fn withdraw(&self) {
         self.injector.withdraw();
+        // A searcher may have missed the tasks that a sweep was moving.
+        if !self.injector.looks_empty() {
+            self.summon(Urgency::Now);
+        }
         self.note_idle();
     }
 

@@ -188,10 +188,12 @@ impl<'a> Loop<'a> {
             if self.is_surplus() || queue.looks_empty() {
                 return;
             }
-            let Some(task) = queue.pop_ready().or_else(|| self.refill(queue)) else {
-                return;
-            };
-            self.worker.run(task);
+            let mut next = queue.pop_ready();
+            if next.is_none() {
+                next = self.refill(queue);
+            }
+            let Some(task) = &mut next else { return };
+            self.worker.run_in_place(task, || ());
         }
     }
 

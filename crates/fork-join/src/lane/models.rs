@@ -1,0 +1,78 @@
+//! Loom models of one owner against one thief, explored more deeply than a whole pool can be.
+
+use std::sync::Arc;
+
+use poolworks_core::queue::TaskQueue;
+use poolworks_core::sync::{JoinHandle, model, spawn};
+
+use super::{Lane, OwnLane, newest_frame, pop_frame, push_frame};
+use crate::barrier::Barrier;
+use crate::frame::Frame;
+use crate::node::Activity;
+use crate::thief::Moment;
+
+/// Runs `here` as a join would. Says whether the push was answered, and whether the frame was stolen.
+fn offer(lane: OwnLane, here: impl FnOnce()) -> (bool, bool) {
+    let frame = Frame::new(|| (), newest_frame());
+    // SAFETY: the frame is popped below, and these thieves never run what they take.
+    let frame = unsafe { frame.as_ref() };
+    let answered =
+        push_frame(frame) && lane.confirms_trip(frame.addr()) && lane.answer().1.0.is_some();
+    here();
+    (
+        answered,
+        pop_frame(frame) && lane.confirms_trip(frame.addr()) && lane.settle(frame).0,
+    )
+}
+
+/// Runs `owner` on an open lane, against a thief that asks, forces and says whether it got anything.
+fn against_a_thief(owner: fn(OwnLane, JoinHandle<bool>)) {
+    model(5, move || {
+        let lane = Arc::new(Lane::new(0, Barrier::Fenced, TaskQueue::new((), None)));
+        // SAFETY: the lane is new, and is detached below.
+        let own = unsafe { lane.attach(newest_frame(), Activity::default()) };
+        assert_eq!(offer(own, || ()), (true, false));
+        let victim = lane.clone();
+        let thief = spawn(move || {
+            let request = victim.ask(Moment::ALREADY).expect("the lane is open");
+            assert!(Barrier::Fenced.heavy());
+            // SAFETY: the barrier has succeeded since the request.
+            let _ = unsafe { victim.force(request) };
+            victim.steal(None, 1).is_some()
+        });
+        owner(own, thief);
+        let _ = own.detach();
+    });
+}
+
+#[test]
+fn owner_and_thief_agree_on_who_has_each_frame() {
+    against_a_thief(|lane, thief| {
+        let mut inner = false;
+        let (_, outer) = offer(lane, || inner = offer(lane, || ()).1);
+        assert!(!inner, "the oldest frame goes first");
+        assert_eq!(outer, thief.join().unwrap());
+    });
+}
+
+#[test]
+fn a_push_is_seen_by_a_thief_or_announced_to_it() {
+    against_a_thief(|lane, thief| {
+        let mut found = false;
+        let (announced, _) = offer(lane, || found = thief.join().unwrap());
+        assert!(
+            found || announced,
+            "the thief would sleep beside hidden work"
+        );
+    });
+}
+
+#[test]
+fn a_thief_never_touches_the_jobs_while_the_owner_does() {
+    against_a_thief(|lane, thief| {
+        for _ in 0..2 {
+            assert!(lane.edit_jobs(|jobs| jobs.is_empty()).0);
+        }
+        assert!(!thief.join().unwrap());
+    });
+}

@@ -1,0 +1,159 @@
+//! What a lane's owner does. The rules are in the parent module.
+
+use std::marker::PhantomData;
+use std::sync::atomic::compiler_fence;
+
+use poolworks_core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use poolworks_core::sync::atomic::fence;
+
+use super::tip::{ASKED, Tip};
+use super::{Demand, Lane, Locked, News};
+use crate::barrier::Barrier;
+use crate::frame::FrameRef;
+use crate::node::Activity;
+use crate::scope::{Job, JobStack, ScopeCore};
+use crate::thief::Moment;
+use crate::unbound::Unbound;
+
+/// The owner's side of a lane. It is used only between `attach` and `detach`.
+#[derive(Clone, Copy)]
+pub(crate) struct OwnLane {
+    pub lane: Unbound<Lane>,
+    pub(super) not_send: PhantomData<*const ()>,
+}
+
+impl std::ops::Deref for OwnLane {
+    type Target = Lane;
+
+    #[inline]
+    fn deref(&self) -> &Lane {
+        &self.lane
+    }
+}
+
+impl OwnLane {
+    /// Whether a trip of the thread-local word is real (L5).
+    #[inline]
+    pub fn confirms_trip(&self, address: usize) -> bool {
+        self.barrier == Barrier::Asymmetric || {
+            fence(SeqCst); // L3
+            address >= self.private.fenced_trip.load(Relaxed)
+        }
+    }
+
+    /// Runs `change` under the lock, and then answers a request if there is one.
+    fn answering<R>(&self, change: impl FnOnce(&mut Locked) -> R) -> (R, News) {
+        self.change(|locked| {
+            let result = change(locked);
+            if locked.demand == Demand::Open {
+                self.set_demand(locked, Demand::Open);
+                return (result, News(None));
+            }
+            // SAFETY: this is the owner.
+            unsafe { self.promote(locked) };
+            let has_offers = !locked.shelf.is_empty();
+            self.set_demand(
+                locked,
+                if has_offers {
+                    Demand::Open
+                } else {
+                    Demand::Armed
+                },
+            );
+            (
+                result,
+                News(has_offers.then(|| locked.activity.lineage() | locked.shelf.lineage())),
+            )
+        })
+    }
+
+    pub fn answer(&self) -> ((), News) {
+        self.answering(|_| ())
+    }
+
+    /// Completes a pop that tripped, and says whether the frame was stolen.
+    pub fn settle(&self, frame: FrameRef) -> (bool, News) {
+        self.answering(|locked| {
+            locked.boundary == Some(frame) && {
+                locked.boundary = frame.older();
+                !locked.shelf.take_back_frame(frame)
+            }
+        })
+    }
+
+    /// Promotes everything, and then runs `change`.
+    fn flushing(&self, change: impl FnOnce(&mut Locked)) -> ((), News) {
+        self.change(|locked| {
+            // SAFETY: this is the owner.
+            let news = News(unsafe { self.promote(locked) }.then(|| locked.shelf.lineage()));
+            change(locked);
+            self.set_demand(locked, locked.demand);
+            ((), news)
+        })
+    }
+
+    /// Promotes everything and arms the lane, for an owner that is about to wait.
+    pub fn arm(&self) -> ((), News) {
+        self.flushing(|locked| locked.demand = Demand::Armed)
+    }
+
+    /// Promotes everything, since the frames pushed from now on belong to `activity`.
+    pub fn switch(&self, activity: Activity) -> ((), News) {
+        self.flushing(|locked| locked.activity = activity)
+    }
+
+    /// Promotes everything and ends the attachment. Offers stay on the shelf.
+    pub fn detach(self) -> ((), News) {
+        let outcome = self.flushing(|locked| {
+            (locked.tip, locked.boundary) = (None, None);
+            (locked.activity, locked.demand) = (Activity::default(), Demand::Armed);
+        });
+        Tip::with(|tip| tip.trip.store(ASKED, Relaxed));
+        outcome
+    }
+
+    /// Lets thieves have the offers at once, for an owner that will not take them back.
+    pub fn expedite(&self) {
+        self.change(|locked| locked.shelf.ripen(Moment::URGENT));
+    }
+
+    /// Edits the private jobs, normally without the lock (L3), and says whether a thief has asked.
+    /// The caller must then `answer`. `edit` must not run user code.
+    #[inline(always)]
+    #[must_use]
+    pub fn edit_jobs<R>(&self, edit: impl FnOnce(&mut JobStack) -> R) -> (R, bool) {
+        let busy = &self.private.busy;
+        // Release: a thief that reads any value of `busy` sees the edits made before it.
+        busy.store(true, Release);
+        compiler_fence(SeqCst); // L3
+        let asked = Tip::with(|tip| tip.trip.load(Relaxed)) == ASKED && self.wait_out_thieves();
+        // SAFETY: by L3 a thief has either been waited for, or sees `busy` and keeps out.
+        let result = unsafe { self.with_jobs(edit) };
+        busy.store(false, Release);
+        (result, asked)
+    }
+
+    /// Says whether a thief has asked. Any that takes the lock after this sees `busy`.
+    #[cold]
+    #[inline(never)]
+    fn wait_out_thieves(self) -> bool {
+        self.confirms_trip(ASKED) && {
+            drop(self.locked.lock());
+            true
+        }
+    }
+
+    /// Clears the shelf of a forked task that its handle has claimed.
+    pub fn forget_fork(&self, scope: &ScopeCore, id: u64) {
+        self.change(|locked| locked.shelf.forget_fork(scope, id));
+    }
+
+    /// Makes the newest shelved jobs of `scope` private again, and returns one of them. The caller
+    /// is the scope's waiter, or is keeping it from finishing.
+    pub fn take_back_job(&self, scope: &ScopeCore) -> (Option<Job>, News) {
+        self.answering(|locked| {
+            // SAFETY: this is the owner, and the lock keeps thieves out.
+            unsafe { self.with_jobs(|jobs| locked.shelf.take_back_jobs(scope, jobs)) }
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! All that an unstolen join does: two stores and two tests of thread-local words. The rules are in
+//! the parent module.
+
+use std::ptr;
+use std::sync::atomic::compiler_fence;
+
+use poolworks_core::const_thread_local;
+use poolworks_core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use poolworks_core::sync::atomic::{AtomicPtr, AtomicUsize};
+
+use crate::frame::{FrameRef, Header};
+
+pub(super) const ASKED: usize = 0;
+
+/// The two words that a join touches. They are thread-local, so that it follows no pointer.
+pub(super) struct Tip {
+    /// The newest frame. Its stores are `Release`: they publish the frames to a thief that forces.
+    pub head: AtomicPtr<Header>,
+    /// `ASKED` on a thread without a lane, whose first join thereby gets one. Loads are `Relaxed`:
+    /// the value only decides whether to take the lock.
+    pub trip: AtomicUsize,
+}
+
+const_thread_local! {
+    static TIP: Tip = Tip { head: AtomicPtr::new(ptr::null_mut()), trip: AtomicUsize::new(ASKED) };
+}
+
+impl Tip {
+    #[inline(always)]
+    pub fn with<R>(read: impl FnOnce(&Self) -> R) -> R {
+        TIP.with(read)
+    }
+}
+
+#[inline(always)]
+pub(crate) fn newest_frame() -> *mut Header {
+    Tip::with(|tip| tip.head.load(Relaxed))
+}
+
+#[inline(always)]
+fn set_head(head: *mut Header, frame: FrameRef) -> bool {
+    Tip::with(|tip| {
+        tip.head.store(head, Release);
+        compiler_fence(SeqCst); // L3
+        frame.addr() >= tip.trip.load(Relaxed)
+    })
+}
+
+/// Returns whether the owner must take the slow path (L1).
+#[inline(always)]
+pub(crate) fn push_frame(frame: FrameRef) -> bool {
+    set_head(frame.as_ptr(), frame)
+}
+
+/// Returns whether the owner must take the slow path (L1).
+#[inline(always)]
+pub(crate) fn pop_frame(frame: FrameRef) -> bool {
+    set_head(
+        frame.older().map_or(ptr::null_mut(), FrameRef::as_ptr),
+        frame,
+    )
+}
