@@ -35,9 +35,11 @@ fn under(sanitizer: &str) -> Outcome {
         command
     };
     let mut tests = instrumented(cargo_published("test --tests --no-fail-fast"));
+    // Its 100,000 hand-offs among 257 threads outlast the tests' watchdog when instrumented.
+    tests.args(["--", "--skip", "does_not_pile_tasks_on_one_stack"]);
     if sanitizer == "thread" {
         // Its 200,000 nested joins overflow the sanitizer's own fixed-size record of the call stack.
-        tests.args(["--", "--skip", "recursion_is_limited_only_by_the_stack"]);
+        tests.args(["--skip", "recursion_is_limited_only_by_the_stack"]);
     }
     run(&mut tests)?;
     let mut soak = instrumented(cargo("run --package poolworks-soak"));
