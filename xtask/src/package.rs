@@ -25,7 +25,8 @@ fn from_archives(project: &Project) -> Outcome {
     for name in PUBLISHED {
         let archive = target_dir("outside").join(format!("package/{name}-{VERSION}.crate"));
         let mut unpack = Command::new("tar");
-        run(unpack.arg("-xzf").arg(archive).arg("-C").arg(&project.0))?;
+        // `m` dates the files now. With the archive's fixed date, Cargo would reuse an earlier build.
+        run(unpack.arg("-xzmf").arg(archive).arg("-C").arg(&project.0))?;
         patches += &format!("{name}.path = '{name}-{VERSION}'\n");
     }
     project.write(".cargo/config.toml", &patches)?;
