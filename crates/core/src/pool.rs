@@ -66,9 +66,7 @@ pub trait Pool: Send + Sync + 'static {
     }
 
     /// Whether a worker without a task is sure to come to the queue.
-    fn has_free_worker(&self) -> bool {
-        false
-    }
+    fn has_free_worker(&self) -> bool;
 
     /// Whether the pool belongs to the whole process, and so ignores shutdown.
     fn is_permanent(&self) -> bool {

@@ -523,6 +523,10 @@ impl Pool for Scheduler {
         stats.max_size = self.size();
     }
 
+    fn has_free_worker(&self) -> bool {
+        self.lock().running < self.core.workers().min(self.size())
+    }
+
     fn is_ordered(&self) -> bool {
         self.options.ordered
     }
