@@ -124,6 +124,10 @@ fn load(round: &Arc<Round>, rng: &mut Rng) {
         trouble(round, &round.pools[rng.usize(..round.pools.len())], rng);
         thread::sleep(Duration::from_micros(rng.u64(..300)));
     }
+    // A series misses its ticks for as long as the pool that it runs on gets no thread.
+    for pool in &round.pools {
+        pool.books.refuses_threads.store(false, Relaxed);
+    }
     for driver in drivers {
         driver.join().expect("steps contain their panics");
     }
@@ -137,7 +141,6 @@ fn rest(round: &Round) {
     }
     alarm::stage("waiting for forked work to be stolen");
     for pool in &round.pools {
-        pool.books.refuses_threads.store(false, Relaxed);
         let has_thief = |pool: &&ForkJoinHandle| pool.parallelism() > 1 && !pool.is_shutdown();
         if let Some(pool) = pool.fork_join().filter(has_thief) {
             forks::await_theft(pool);
