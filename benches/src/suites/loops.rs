@@ -3,10 +3,11 @@
 use std::hint::black_box;
 use std::time::Instant;
 
+use poolworks::{ForkJoinPool, par};
 use rayon::prelude::*;
 
 use super::work::{Unsorted, churn, random_numbers, short};
-use crate::harness::{Batch, SEQUENTIAL, Sampler, Suite, Target, Workload};
+use crate::harness::{Batch, POOLWORKS, SEQUENTIAL, Sampler, Suite, Target, Workload};
 
 pub fn suite(threads: usize) -> Suite {
     let mut workloads = Vec::new();
@@ -22,6 +23,7 @@ pub fn suite(threads: usize) -> Suite {
             let cheap = matches!(job, Job::ForEach | Job::Map | Job::Fold);
             let factor = if cheap && len == 1_000 { 2.0 } else { 0.95 };
             let mut workload = Workload::new(format!("{}-{}", job.name(), short(len as u64)))
+                .contestant(POOLWORKS, move || job.sampler::<Poolworks>(threads, len))
                 .contestant("rayon", move || job.sampler::<Rayon>(threads, len))
                 .contestant(SEQUENTIAL, move || job.sampler::<Sequential>(threads, len))
                 .must_reach(Target::times(factor, &["rayon"]));
@@ -155,6 +157,35 @@ trait Loops: 'static {
     fn sum(numbers: &[u32], term: impl Fn(&u32) -> u64 + Send + Sync) -> u64;
     fn sort(numbers: &mut [u32]);
     fn sort_unstable(numbers: &mut [u32]);
+}
+
+struct Poolworks;
+
+impl Loops for Poolworks {
+    fn start(threads: usize) {
+        let _already_started = ForkJoinPool::builder().parallelism(threads).build_global();
+        assert_eq!(poolworks::current_parallelism(), threads);
+    }
+
+    fn for_each(numbers: &mut [u32], body: impl Fn(&mut u32) + Send + Sync) {
+        par::for_each(numbers, body);
+    }
+
+    fn map(numbers: &[u32], body: impl Fn(&u32) -> u32 + Send + Sync) -> Vec<u32> {
+        par::map(numbers, body)
+    }
+
+    fn sum(numbers: &[u32], term: impl Fn(&u32) -> u64 + Send + Sync) -> u64 {
+        par::fold(numbers, || 0, |sum, n| sum + term(n), |a, b| a + b)
+    }
+
+    fn sort(numbers: &mut [u32]) {
+        par::sort(numbers);
+    }
+
+    fn sort_unstable(numbers: &mut [u32]) {
+        par::sort_unstable(numbers);
+    }
 }
 
 struct Sequential;

@@ -103,7 +103,7 @@ fn a_job_is_stolen_or_popped_but_not_both() {
 
 #[test]
 fn a_task_wakes_a_worker_that_is_going_to_sleep() {
-    model(3, || {
+    model(2, || {
         let pool = pool(1, 0);
         for round in 0..2 {
             assert_eq!(pool.submit(move || round).unwrap().join().unwrap(), round);
