@@ -19,6 +19,7 @@ mod join;
 mod loops;
 mod pool_set;
 mod scope;
+mod sweep;
 mod timer;
 mod work;
 
@@ -39,5 +40,6 @@ pub fn all(threads: usize) -> Vec<Suite> {
         executor::suite(threads),
         timer::suite(threads),
         pool_set::suite(threads),
+        sweep::suite(threads),
     ]
 }

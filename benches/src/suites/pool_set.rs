@@ -51,7 +51,7 @@ pub fn suite(threads: usize) -> Suite {
     }
 }
 
-fn set(yaml: &str) -> PoolSet {
+pub(super) fn set(yaml: &str) -> PoolSet {
     PoolSet::new(PoolSetConfig::from_yaml(yaml).expect("the file is valid"))
         .expect("the set builds")
 }

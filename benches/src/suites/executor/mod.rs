@@ -1,7 +1,7 @@
 //! Detached and submitted tasks, beside other thread pools and the JDK's.
 
 pub(super) mod jobs;
-mod pools;
+pub(super) mod pools;
 
 use std::time::Duration;
 
