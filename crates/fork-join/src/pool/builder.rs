@@ -103,8 +103,11 @@ impl ForkJoinBuilder {
     }
 
     fn build_as(mut self, is_global: bool) -> Result<ForkJoinPool, SettingError> {
-        let cpus = std::thread::available_parallelism().map_or(1, NonZero::get);
-        let parallelism = check_parallelism(self.parallelism.unwrap_or(cpus))?;
+        // Asking reads several files, so where the answer only tunes the spinning an old one will do.
+        static FIRST_ANSWER: OnceLock<usize> = OnceLock::new();
+        let ask = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        let cpus = *FIRST_ANSWER.get_or_init(ask);
+        let parallelism = check_parallelism(self.parallelism.unwrap_or_else(ask))?;
         if self.max_spares > MAX_PARALLELISM {
             let rule = format!("must be at most {MAX_PARALLELISM}, not {}", self.max_spares);
             return Err(SettingError::new("max_spares", rule));

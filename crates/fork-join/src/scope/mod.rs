@@ -68,13 +68,16 @@ where
     T: RecursiveTask + Send,
     T::Output: Send,
 {
+    // Spawned into slots, since a fork that is offered to thieves costs an allocation.
+    let tasks = Vec::from_iter(tasks);
+    let mut values: Vec<_> = tasks.iter().map(|_| None).collect();
     scope(|scope| {
-        let forked: Vec<_> = tasks.into_iter().map(|task| scope.fork(task)).collect();
-        // Newest first, since thieves work from the other end.
-        let mut values: Vec<_> = forked.into_iter().rev().map(Forked::join).collect();
-        values.reverse();
-        values
-    })
+        for (task, value) in tasks.into_iter().zip(&mut values) {
+            scope.spawn(move |_| *value = Some(task.compute()));
+        }
+    });
+    let ran = |value: Option<_>| value.expect("a scope that returns has run everything");
+    values.into_iter().map(ran).collect()
 }
 
 /// Starts subtasks that may borrow anything which outlives the call of [`scope`].
