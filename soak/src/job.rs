@@ -160,7 +160,9 @@ impl Actor {
     /// A job to be offered to `pool`.
     pub fn task(&mut self, pool: &Arc<Pool>) -> Job {
         // Work forked from another kind of pool moves to threads that cannot help that pool along.
-        let forks = pool.rank + usize::from(pool.fork_join().is_none());
+        // A timer that runs on the next pool is a task of that one too.
+        let forks =
+            pool.rank + usize::from(pool.fork_join().is_none()) + usize::from(pool.host.is_some());
         Job::new(self.delegate(pool.rank, forks), Some(pool.clone()))
     }
 

@@ -96,7 +96,7 @@ pub struct Pool {
     pub kind: Kind,
     pub is_ordered: bool,
     /// The pool that runs this one's timers.
-    host: Option<ExecutorHandle>,
+    pub host: Option<ExecutorHandle>,
     pub books: Arc<Books>,
     pub settings: String,
 }
