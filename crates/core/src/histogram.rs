@@ -110,10 +110,11 @@ pub struct Sampler {
 }
 
 impl Sampler {
-    const MAX_STRIDE: u32 = 1023;
-    const ROUND_SAMPLES: u32 = 128;
-    /// A round's samples cost about a hundredth of this.
-    const ROUND_TIME: Duration = Duration::from_millis(3);
+    const MAX_STRIDE: u32 = 4095;
+    /// Samples that come closer together than this cost more than a few per cent.
+    const SPACING: Duration = Duration::from_micros(25);
+    /// A round that takes this long shows that the load has eased.
+    const CALM: Duration = Duration::from_millis(25);
 
     pub(crate) fn new() -> Self {
         Self {
@@ -135,7 +136,7 @@ impl Sampler {
 
     /// Times the next task whatever the stride, so that a burst does not hide the calm after it.
     pub fn restart(&mut self) {
-        self.stride = 1;
+        (self.stride, self.samples) = (1, 0);
     }
 
     #[cold]
@@ -143,11 +144,13 @@ impl Sampler {
         let now = Instant::now();
         self.samples += 1;
         let elapsed = now - self.round_start;
-        if elapsed > Self::ROUND_TIME * 8 {
+        // The first round is long, so that a small burst is timed in full.
+        let round = if self.stride == 1 { 128 } else { 8 };
+        if elapsed > Self::CALM {
             (self.stride, self.samples, self.round_start) = ((self.stride / 8) | 1, 0, now);
-        } else if self.samples == Self::ROUND_SAMPLES {
+        } else if self.samples >= round {
             // Strides are odd, so that they do not fall in step with tasks that alternate.
-            if elapsed < Self::ROUND_TIME {
+            if elapsed < Self::SPACING * round {
                 self.stride = (self.stride * 32 + 31).min(Self::MAX_STRIDE);
             }
             (self.samples, self.round_start) = (0, now);
