@@ -164,3 +164,29 @@ impl Occupancy {
         self.0.fetch_and(!DOZING, AcqRel);
     }
 }
+
+#[cfg(all(test, poolworks_loom))]
+mod models {
+    use super::*;
+    use poolworks_core::sync::atomic::AtomicBool;
+    use poolworks_core::sync::atomic::Ordering::Relaxed;
+    use poolworks_core::sync::{model, spawn};
+    use std::sync::Arc;
+
+    #[test]
+    fn work_is_seen_by_the_last_searcher_or_summons_another() {
+        model(4, || {
+            let shared = Arc::new((Occupancy::default(), AtomicBool::new(false)));
+            shared.0.add_searchers(1);
+            let theirs = shared.clone();
+            let searcher = spawn(move || {
+                theirs.0.remove_searcher(false);
+                fence(SeqCst); // O3
+                theirs.1.load(Relaxed)
+            });
+            shared.1.store(true, Relaxed);
+            let summoned = shared.0.summon(|| 1, Urgency::Now);
+            assert!(searcher.join().unwrap() || summoned);
+        });
+    }
+}
