@@ -5,10 +5,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::Task;
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::{self, CachePadded, Mutex};
+use crate::sync::{self, CachePadded};
 use crate::time::Deadline;
 
 /// Lets about `time` pass without touching shared memory. The length of the processor's own pause
@@ -90,12 +89,11 @@ impl Spinner {
     }
 }
 
-/// The part of a worker through which another thread wakes it, and may hand it a task.
+/// The part of a worker through which another thread wakes it.
 #[derive(Debug)]
 pub struct Sleeper {
     signalled: CachePadded<AtomicBool>,
     thread: sync::Thread,
-    mailbox: Mutex<Option<Task>>,
 }
 
 impl Sleeper {
@@ -103,27 +101,15 @@ impl Sleeper {
         Self {
             signalled: CachePadded::default(),
             thread: sync::current_thread(),
-            mailbox: Mutex::default(),
         }
     }
 
     /// Ends the worker's wait. Whoever takes a sleeper off an [`IdleList`] must call this once,
     /// best after unlocking the list.
     pub fn wake(&self) {
-        // Release: publishes the mailbox and the queue to the Acquire load in `is_signalled`.
+        // Release: publishes the queue to the Acquire load in `is_signalled`.
         self.signalled.store(true, Release);
         self.thread.unpark();
-    }
-
-    /// Wakes the worker with a task for it alone.
-    pub fn hand(&self, task: Task) {
-        *self.mailbox.lock() = Some(task);
-        self.wake();
-    }
-
-    /// The task that [`hand`](Self::hand) left, if any.
-    pub fn take_handed(&self) -> Option<Task> {
-        self.mailbox.lock().take()
     }
 
     pub(crate) fn is_signalled(&self) -> bool {

@@ -6,7 +6,7 @@ use std::{fmt, io, mem, thread};
 
 pub use crate::histogram::Sampler;
 
-use crate::context::Context;
+use crate::context::{Context, with_worker};
 use crate::counters::Counters;
 use crate::hooks::Spawner;
 use crate::lifecycle::Lifecycle;
@@ -281,6 +281,11 @@ impl PoolCore {
             self.threads.ended.notify_all();
             self.idle.notify_all();
         }
+    }
+
+    /// Whether the calling thread is one of this pool's workers.
+    pub fn is_own_worker(&self) -> bool {
+        with_worker(|worker| worker.is_some_and(|own| own.serves(self)))
     }
 
     /// Whether the calling code holds the pool up, so that it must not wait for it.

@@ -146,23 +146,6 @@ impl<S> TaskQueue<S> {
         chunk.pop_front()
     }
 
-    /// The next task, for a caller with nothing to decide if there is none.
-    #[inline]
-    pub fn pop(&self) -> Option<Task> {
-        let ready = if self.hints.outbox_filled.load(Relaxed) {
-            self.pop_ready()
-        } else {
-            None
-        };
-        ready.or_else(|| {
-            if self.looks_empty() {
-                None
-            } else {
-                self.lock().pop()
-            }
-        })
-    }
-
     /// Whether the inbox seems to hold a task (Q3).
     #[inline]
     pub fn inbox_looks_filled(&self) -> bool {

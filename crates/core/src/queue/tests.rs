@@ -31,7 +31,10 @@ fn order_and_length_match_a_sorted_set() {
                     let evicted = queue.lock().pop_least_urgent(i32::MAX);
                     assert_eq!(evicted.map(id), oldest.map(|entry| entry.1), "seed {seed}");
                 }
-                _ => assert_eq!(queue.pop().map(id), model.pop_first().map(|entry| entry.1)),
+                _ => assert_eq!(
+                    queue.pop_ready().or_else(|| queue.lock().pop()).map(id),
+                    model.pop_first().map(|entry| entry.1)
+                ),
             }
             assert_eq!(queue.inbox().len(), model.len());
             assert_eq!(queue.looks_empty(), model.is_empty());

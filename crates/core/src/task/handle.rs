@@ -156,7 +156,7 @@ impl<T> TaskHandle<T> {
     }
 
     fn is_on_runner(&self) -> bool {
-        with_worker(|worker| worker.is_some_and(|own| own.serves(self.runner().core())))
+        self.runner().core().is_own_worker()
     }
 
     /// Whether guarantee 4 lets the calling thread run the task.

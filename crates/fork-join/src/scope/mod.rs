@@ -17,7 +17,6 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
-use poolworks_core::context::with_worker;
 use poolworks_core::sync::Mutex;
 use poolworks_core::sync::atomic::AtomicBool;
 use poolworks_core::sync::atomic::Ordering::Relaxed;
@@ -328,9 +327,10 @@ impl ScopeCore {
             seat.borrow_place()
         };
         // A worker that waited for a worker could be the only one.
-        let is_worker =
-            || with_worker(|worker| worker.is_some_and(|own| own.serves(&self.pool.core)));
-        if !seat.has_place() && self.admission == Admission::NeedsPlace && !is_worker() {
+        if !seat.has_place()
+            && self.admission == Admission::NeedsPlace
+            && !self.pool.core.is_own_worker()
+        {
             seat.arm();
             if seat.lane.has_offers() {
                 seat.lane.expedite();
