@@ -196,7 +196,7 @@ impl Recipe {
                     .size(if is_ordered { 1 } else { size })
                     .strict_order(is_ordered)
                     .missed_ticks(ticks[rng.usize(..3)])
-                    .on_panic([OnPanic::Continue, OnPanic::Stop][rng.usize(..2)])
+                    .after_panic([AfterPanic::Continue, AfterPanic::Stop][rng.usize(..2)])
                     .delayed_after_shutdown(rng.bool());
                 if let Some(next) = next {
                     next.books.is_open_ended.store(true, Relaxed);

@@ -7,7 +7,7 @@ mod thread_pool;
 
 pub use factory::Executors;
 pub use scheduled::{
-    ManualClock, MissedTicks, OnPanic, PeriodicCanceller, PeriodicHandle, Repeat,
+    AfterPanic, ManualClock, MissedTicks, PeriodicCanceller, PeriodicHandle, Repeat,
     ScheduledThreadPoolBuilder, ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle,
     TimerHandle,
 };

@@ -22,5 +22,5 @@ pub use metrics::PoolMetrics;
 pub use prometheus_client;
 pub use report::Report;
 pub use set::{
-    Change, Changes, PoolSet, PoolSetBuilder, PoolSetHandle, ShutdownReport, Unfinished,
+    Change, Changes, PoolSet, PoolSetBuilder, PoolSetCloseReport, PoolSetHandle, Unfinished,
 };

@@ -49,7 +49,7 @@ mod types {
     };
     #[doc(inline)]
     pub use poolworks_executors::{
-        Executors, ManualClock, MissedTicks, OnPanic, PeriodicCanceller, PeriodicHandle, Queue,
+        AfterPanic, Executors, ManualClock, MissedTicks, PeriodicCanceller, PeriodicHandle, Queue,
         Rejection, RejectionHandler, Repeat, ScheduledThreadPoolBuilder,
         ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle, ThreadPoolBuilder,
         ThreadPoolExecutor, ThreadPoolHandle, TimerHandle,
@@ -62,7 +62,7 @@ mod types {
     #[doc(inline)]
     pub use poolworks_pool_set::{
         Change, Changes, ConfigError, ConfigLoader, LookupError, PoolConfig, PoolMetrics, PoolSet,
-        PoolSetBuilder, PoolSetConfig, PoolSetHandle, PoolType, Problem, Report, Setting,
-        ShutdownReport, Unfinished,
+        PoolSetBuilder, PoolSetCloseReport, PoolSetConfig, PoolSetHandle, PoolType, Problem,
+        Report, Setting, Unfinished,
     };
 }

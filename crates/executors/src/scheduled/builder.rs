@@ -11,7 +11,7 @@ use super::scheduler::Scheduler;
 /// What becomes of a periodic task after a run has panicked. Either way the panic goes to the
 /// pool's panic handler and is counted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum OnPanic {
+pub enum AfterPanic {
     /// It runs again at its next tick.
     #[default]
     Continue,
@@ -23,7 +23,7 @@ pub enum OnPanic {
 pub(super) struct Options {
     pub clock: Clock,
     pub missed_ticks: MissedTicks,
-    pub on_panic: OnPanic,
+    pub after_panic: AfterPanic,
     pub delayed_after_shutdown: bool,
     pub periodic_after_shutdown: bool,
     pub ordered: bool,
@@ -34,7 +34,7 @@ impl Default for Options {
         Self {
             clock: Clock::System,
             missed_ticks: MissedTicks::default(),
-            on_panic: OnPanic::default(),
+            after_panic: AfterPanic::default(),
             delayed_after_shutdown: true,
             periodic_after_shutdown: false,
             ordered: false,
@@ -84,8 +84,8 @@ impl ScheduledThreadPoolBuilder {
     }
 
     /// Sets what a periodic task does after a panic. By default it goes on.
-    pub fn on_panic(mut self, policy: OnPanic) -> Self {
-        self.options.on_panic = policy;
+    pub fn after_panic(mut self, policy: AfterPanic) -> Self {
+        self.options.after_panic = policy;
         self
     }
 

@@ -20,7 +20,7 @@ mod tests;
 mod timers;
 mod waiting;
 
-pub use builder::{OnPanic, ScheduledThreadPoolBuilder};
+pub use builder::{AfterPanic, ScheduledThreadPoolBuilder};
 pub use cadence::MissedTicks;
 pub use clock::ManualClock;
 pub use executor::{ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle};

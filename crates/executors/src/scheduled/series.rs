@@ -16,7 +16,7 @@ use poolworks_core::pool::Pool;
 use poolworks_core::sync::Mutex;
 use poolworks_core::{Panic, RejectReason, Rejected, RunState, Task, TaskHandle};
 
-use super::builder::OnPanic;
+use super::builder::AfterPanic;
 use super::cadence::{Cadence, Position};
 use super::clock::Time;
 use super::scheduler::Scheduler;
@@ -153,9 +153,9 @@ impl<T: Send + 'static> Runner<T> {
             Ok(ControlFlow::Continue(())) => self.repeat(next),
             Ok(ControlFlow::Break(value)) => self.end(Some(Ok(value))),
             Err(panic) => {
-                match series.pool.options.on_panic {
-                    OnPanic::Continue => self.repeat(next),
-                    OnPanic::Stop => self.end(Some(Err(copy_of(&panic)))),
+                match series.pool.options.after_panic {
+                    AfterPanic::Continue => self.repeat(next),
+                    AfterPanic::Stop => self.end(Some(Err(copy_of(&panic)))),
                 }
                 panic.resume();
             }

@@ -3,7 +3,7 @@
 
 use std::marker::PhantomData;
 
-use poolworks_executors::{MissedTicks, OnPanic};
+use poolworks_executors::{AfterPanic, MissedTicks};
 
 use super::pool::{Policy, PoolType, QueueKind, Workload};
 use super::values::{
@@ -49,7 +49,7 @@ keys! { POOL_KEYS:
     GLOBAL = "global", Flag, AtStart;
     STRICT_ORDER = "strict_order", Flag, AtStart;
     MISSED_TICKS = "missed_ticks", Choice<MissedTicks>, AtStart;
-    ON_PANIC = "on_panic", Choice<OnPanic>, AtStart;
+    AFTER_PANIC = "after_panic", Choice<AfterPanic>, AtStart;
     DELAYED_AFTER_SHUTDOWN = "delayed_after_shutdown", Flag, AtStart;
     PERIODIC_AFTER_SHUTDOWN = "periodic_after_shutdown", Flag, AtStart;
     RUN_ON = "run_on", PoolName, AtStart;

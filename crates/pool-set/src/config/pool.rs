@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use poolworks_executors::{Executors, MissedTicks, OnPanic};
+use poolworks_executors::{AfterPanic, Executors, MissedTicks};
 
 use super::formula;
 use super::keys::*;
@@ -73,7 +73,7 @@ impl Words for MissedTicks {
     ];
 }
 
-impl Words for OnPanic {
+impl Words for AfterPanic {
     const WORDS: &[(&str, Self)] = &[("continue", Self::Continue), ("stop", Self::Stop)];
 }
 
@@ -137,7 +137,7 @@ pub(crate) struct ScheduledConfig {
     pub size: usize,
     pub strict_order: bool,
     pub missed_ticks: MissedTicks,
-    pub on_panic: OnPanic,
+    pub after_panic: AfterPanic,
     pub delayed_after_shutdown: bool,
     pub periodic_after_shutdown: bool,
     pub run_on: Option<String>,
@@ -441,7 +441,7 @@ fn read_scheduled(section: &mut Section<'_, '_>) -> ScheduledConfig {
         size: section.or(&SIZE, 1),
         strict_order: section.or(&STRICT_ORDER, false),
         missed_ticks: section.or(&MISSED_TICKS, MissedTicks::CatchUp),
-        on_panic: section.or(&ON_PANIC, OnPanic::Continue),
+        after_panic: section.or(&AFTER_PANIC, AfterPanic::Continue),
         delayed_after_shutdown: section.or(&DELAYED_AFTER_SHUTDOWN, true),
         periodic_after_shutdown: section.or(&PERIODIC_AFTER_SHUTDOWN, false),
         run_on: section.optional(&RUN_ON),

@@ -12,7 +12,7 @@ use crate::text::Quoted;
 /// What [`close`](PoolSetHandle::close) left undone. It shows as one line.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct ShutdownReport {
+pub struct PoolSetCloseReport {
     /// The pools that had work left at the deadline, in the shutdown order.
     pub unfinished: Vec<Unfinished>,
 }
@@ -50,14 +50,14 @@ impl Unfinished {
     }
 }
 
-impl ShutdownReport {
+impl PoolSetCloseReport {
     /// Whether every accepted task ended in time.
     pub fn is_clean(&self) -> bool {
         self.unfinished.is_empty()
     }
 }
 
-impl fmt::Display for ShutdownReport {
+impl fmt::Display for PoolSetCloseReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let describe = |left: &Unfinished| {
             format!(
@@ -81,7 +81,7 @@ impl PoolSetHandle {
     ///
     /// Each pool in the shutdown order refuses new tasks and drains while those after it still accept
     /// work. At the deadline, the rest give up their queued tasks and ask their running ones to stop.
-    pub fn close(&self, timeout: Duration) -> ShutdownReport {
+    pub fn close(&self, timeout: Duration) -> PoolSetCloseReport {
         let deadline = Deadline::after(timeout);
         let mut control = self.0.control.lock();
         control.is_closed = true;
@@ -111,7 +111,7 @@ impl PoolSetHandle {
             }
         }
         self.0.control.lock().replace_watchdog(None);
-        ShutdownReport { unfinished }
+        PoolSetCloseReport { unfinished }
     }
 
     /// The owner is being dropped (guarantee 8).

@@ -104,7 +104,7 @@ impl Owned {
                     .size(config.size)
                     .strict_order(config.strict_order)
                     .missed_ticks(config.missed_ticks)
-                    .on_panic(config.on_panic)
+                    .after_panic(config.after_panic)
                     .delayed_after_shutdown(config.delayed_after_shutdown)
                     .periodic_after_shutdown(config.periodic_after_shutdown);
                 if let Some(target) = run_on {

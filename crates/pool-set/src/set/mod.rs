@@ -20,7 +20,7 @@ use poolworks_core::Hooks;
 use poolworks_core::sync::Mutex;
 
 pub use self::changes::{Change, Changes};
-pub use self::close::{ShutdownReport, Unfinished};
+pub use self::close::{PoolSetCloseReport, Unfinished};
 pub use self::handle::PoolSetHandle;
 pub(crate) use self::member::Member;
 use self::member::Owned;

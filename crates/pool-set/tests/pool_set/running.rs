@@ -250,7 +250,7 @@ fn scheduling_settings_apply() {
         let pools = set("pools:
           timers: { type: scheduled, run_on: work }
           work:   { type: single }
-          strict: { type: scheduled, on_panic: stop, delayed_after_shutdown: false }");
+          strict: { type: scheduled, after_panic: stop, delayed_after_shutdown: false }");
         let timer = pools
             .scheduled("timers")
             .unwrap()

@@ -163,7 +163,7 @@ fn a_panic_is_reported_and_the_task_goes_on() {
 #[test]
 fn a_panic_that_stops_the_task_reaches_the_handler_once_and_the_joiner() {
     watchdog(|| {
-        let rig = Rig::with(|builder| builder.on_panic(OnPanic::Stop));
+        let rig = Rig::with(|builder| builder.after_panic(AfterPanic::Stop));
         let ticker = failing_on_run_two(&rig);
         assert_eq!((ticker.runs(), ticker.cancel()), (2, false));
         assert_eq!(
@@ -171,7 +171,7 @@ fn a_panic_that_stops_the_task_reaches_the_handler_once_and_the_joiner() {
             Some("run 2")
         );
 
-        let rig = Rig::with(|builder| builder.on_panic(OnPanic::Stop));
+        let rig = Rig::with(|builder| builder.after_panic(AfterPanic::Stop));
         drop(failing_on_run_two(&rig));
         assert!(rig.panics.take().is_empty());
     });
