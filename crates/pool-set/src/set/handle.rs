@@ -98,6 +98,9 @@ impl PoolSetHandle {
     /// Reloads the set whenever the file at `path` changes, until [`unwatch`](Self::unwatch), another
     /// `watch`, or shutdown. The file may be rewritten, renamed over, or swapped through a symlink.
     ///
+    /// What the file holds now is applied only if the configuration in force was loaded from it and
+    /// it has changed since, so a [`reload`](Self::reload) holds until the file's next change.
+    ///
     /// A half-written file can be valid, so a change applies only when the file has stayed the same
     /// for a second, and a pool that is missing from it is kept. That, a broken file and each reload
     /// are told as a [`Report`].
@@ -106,18 +109,18 @@ impl PoolSetHandle {
     ///
     /// If the file cannot be read now, no thread can be started, or the set has been shut down.
     pub fn watch(&self, path: impl AsRef<Path>) -> Result<(), ConfigError> {
-        read_file(path.as_ref())?;
+        let content = read_file(path.as_ref())?;
         let mut control = self.0.control.lock();
         control.check_open()?;
         // Absolute, in case the process changes directory; symlinks must stay unresolved.
         let watcher = std::path::absolute(path)
-            .and_then(|path| watch::start(self, path))
+            .and_then(|path| watch::start(self, path, content))
             .map_err(|error| Problem::new(format!("cannot watch the file: {error}")))?;
         control.replace_watcher(Some(watcher));
         Ok(())
     }
 
-    /// Stops following the watched file, if there is one.
+    /// Stops following the watched file, if there is one. A reload that has begun still completes.
     pub fn unwatch(&self) {
         self.0.control.lock().replace_watcher(None);
     }

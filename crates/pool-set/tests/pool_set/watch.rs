@@ -7,7 +7,7 @@ use poolworks_core::{Executor, ExecutorService};
 use poolworks_pool_set::{PoolSet, Report};
 use tempfile::TempDir;
 
-use crate::support::{Reports, assert_mentions, eight_cpus, reporting_set, set};
+use crate::support::{Reports, assert_mentions, config, eight_cpus, reporting_set, set};
 
 fn yaml(size: &str) -> String {
     format!("pools:\n  a: {{ type: fixed, size: {size} }}\n  b: {{ type: single }}\n")
@@ -113,6 +113,52 @@ fn a_pool_that_the_file_omits_is_kept_and_reported() {
         7
     );
     assert_eq!(pools.config().shutdown_order(), ["a", "b"]);
+}
+
+/// Returns when another watcher has had the time to apply two changes, one after the other.
+fn outlast_a_watcher() {
+    let (_directory, file) = new_file();
+    let (_pools, reports) = watch(&file);
+    for size in ["2", "3"] {
+        fs::write(&file, yaml(size)).unwrap();
+        assert!(matches!(reports.next(), Report::Reloaded(_)));
+    }
+}
+
+#[test]
+fn a_file_that_has_not_changed_does_not_undo_a_reload() {
+    let (_directory, file) = new_file();
+    let (reloaded_after, _) = watch(&file);
+    reloaded_after.reload(config(&yaml("5"))).unwrap();
+    let reloaded_before = PoolSet::from_path(&file).unwrap();
+    reloaded_before.reload(config(&yaml("5"))).unwrap();
+    reloaded_before.watch(&file).unwrap();
+    outlast_a_watcher();
+    assert_eq!([&reloaded_after, &reloaded_before].map(size), [5, 5]);
+}
+
+#[test]
+fn a_change_between_loading_and_watching_is_applied() {
+    let (_directory, file) = new_file();
+    let (pools, reports) = reporting_set(eight_cpus().load_path(&file).unwrap());
+    fs::write(&file, yaml("2")).unwrap();
+    pools.watch(&file).unwrap();
+    assert!(matches!(reports.next(), Report::Reloaded(_)));
+    assert_eq!(size(&pools), 2);
+}
+
+#[test]
+fn after_unwatch_a_change_waits_for_the_next_watch() {
+    let (_directory, file) = new_file();
+    let (pools, reports) = watch(&file);
+    pools.unwatch();
+    fs::write(&file, yaml("2")).unwrap();
+    outlast_a_watcher();
+    assert_eq!(size(&pools), 1);
+
+    pools.watch(&file).unwrap();
+    assert!(matches!(reports.next(), Report::Reloaded(_)));
+    assert_eq!(size(&pools), 2);
 }
 
 #[test]
