@@ -197,6 +197,7 @@ const METRICS: &[Metric] = {
         ("executor_caller_ran_tasks", "Tasks that the rejection policy ran on their submitter.", |r| Some(Count(r.stats.caller_ran))),
         ("executor_cancelled_tasks", "Tasks cancelled before they started.", |r| Some(Count(r.stats.cancelled))),
         ("executor_expired_tasks", "Tasks that were still queued at their deadline.", |r| Some(Count(r.stats.expired))),
+        ("executor_returned_tasks", "Tasks that were handed back unstarted at shutdown.", |r| Some(Count(r.stats.returned))),
         ("executor_steals", "Pieces of forked work that moved to another thread.", |r| Some(Count(r.stats.steals))),
         ("executor_spares_refused", "Times that work waited because a fork-join pool had all its spare threads.", |r| Some(Count(r.stats.spares_refused))),
         ("executor_busy_seconds", "Thread time spent in tasks, estimated by sampling.", |r| Some(Time(r.times.busy))),

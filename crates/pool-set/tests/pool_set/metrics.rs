@@ -67,6 +67,25 @@ fn gauges_and_counters_show_what_happened() {
 }
 
 #[test]
+fn the_counters_add_up_when_close_hands_tasks_back() {
+    watchdog(|| {
+        let pools = set("pools: { p: { type: single, queue_capacity: 3 } }");
+        let pool = pools.executor("p").unwrap();
+        let gate = occupy(&pool, 1);
+        assert_eq!(admissions(&pool), 3);
+        drop(pools.close(Duration::ZERO));
+        gate.open();
+        assert!(pool.await_termination(PATIENCE));
+        let text = pools.prometheus_text();
+        let count = |end| value(&text, &format!("executor_{end}_tasks_total"), "p");
+        assert_eq!(
+            ["completed", "rejected", "returned", "cancelled"].map(count),
+            [1.0, 1.0, 3.0, 0.0].map(Some)
+        );
+    });
+}
+
+#[test]
 fn every_kind_of_pool_measures_its_tasks_unless_told_not_to() {
     watchdog(|| {
         for pool_type in ["cpu", "cached", "single", "fork-join", "scheduled"] {
