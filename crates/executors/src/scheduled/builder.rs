@@ -48,6 +48,7 @@ impl Default for Options {
 pub struct ScheduledThreadPoolBuilder {
     settings: Settings,
     size: usize,
+    prestart: bool,
     options: Options,
 }
 
@@ -56,6 +57,7 @@ impl Default for ScheduledThreadPoolBuilder {
         Self {
             settings: Settings::default(),
             size: 1,
+            prestart: false,
             options: Options::default(),
         }
     }
@@ -67,6 +69,12 @@ impl ScheduledThreadPoolBuilder {
     #[doc(alias = "core_size")]
     pub fn size(mut self, threads: usize) -> Self {
         self.size = threads;
+        self
+    }
+
+    /// Starts the threads in `build`, and not as timers arrive.
+    pub fn prestart(mut self, on: bool) -> Self {
+        self.prestart = on;
         self
     }
 
@@ -122,16 +130,32 @@ impl ScheduledThreadPoolBuilder {
 
     poolworks_core::common_settings!();
 
-    /// Builds the pool, and starts no thread yet.
+    /// The rule for a pool with strict order, for a caller that has no pool to run on yet.
+    #[doc(hidden)]
+    pub fn check_strict_order(size: usize, has_run_on: bool) -> Result<(), SettingError> {
+        if size > 1 || has_run_on {
+            let rule = "needs a `size` of 1 and no `run_on`";
+            return Err(SettingError::new("strict_order", rule));
+        }
+        Ok(())
+    }
+
+    /// Builds the pool.
     ///
     /// # Errors
     ///
     /// If a setting is invalid, or the system refuses it.
     pub fn build(self) -> Result<ScheduledThreadPoolExecutor, SettingError> {
-        if self.options.ordered && (self.size > 1 || self.settings.runs_on.is_some()) {
-            let rule = "needs a size of 1 and no other pool to run on";
-            return Err(SettingError::new("strict_order", rule));
+        let size = self.size;
+        if self.options.ordered {
+            Self::check_strict_order(size, self.settings.runs_on.is_some())?;
         }
-        Scheduler::new(self.settings, self.size, self.options).map(ScheduledThreadPoolExecutor::own)
+        let scheduler = Scheduler::new(self.settings, size, self.options)?;
+        let pool = ScheduledThreadPoolExecutor::own(scheduler.clone());
+        if self.prestart && scheduler.start_threads(size) < size {
+            let rule = format!("the system must have {size} threads to give");
+            return Err(SettingError::new("prestart", rule));
+        }
+        Ok(pool)
     }
 }

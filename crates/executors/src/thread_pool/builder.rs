@@ -30,6 +30,9 @@ pub struct ThreadPoolBuilder {
 }
 
 impl ThreadPoolBuilder {
+    #[doc(hidden)]
+    pub const DEFAULT_KEEP_ALIVE: Duration = Duration::from_secs(60);
+
     /// Sets how many threads the pool starts before it queues tasks, and keeps while idle. The
     /// default is the number of usable CPUs, or `max_size` if that is less.
     pub fn core_size(mut self, threads: usize) -> Self {
@@ -91,12 +94,13 @@ impl ThreadPoolBuilder {
 
     poolworks_core::common_settings!();
 
-    /// Builds the pool.
-    ///
-    /// # Errors
-    ///
-    /// Names the setting that is invalid or that the system refused, and the rule.
-    pub fn build(self) -> Result<ThreadPoolExecutor, SettingError> {
+    /// Applies the rules of this kind of pool, and builds nothing.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<(), SettingError> {
+        self.config().map(drop)
+    }
+
+    fn config(&self) -> Result<Config, SettingError> {
         let core_size = self.core_size.unwrap_or_else(|| {
             let cpus = available_parallelism().map_or(1, NonZero::get);
             let wanted = if self.strict_order { 1 } else { cpus };
@@ -105,14 +109,25 @@ impl ThreadPoolBuilder {
         let config = Config {
             core_size,
             max_size: self.max_size.unwrap_or(core_size.max(1)),
-            keep_alive: self.keep_alive.unwrap_or(Duration::from_secs(60)),
+            keep_alive: self.keep_alive.unwrap_or(Self::DEFAULT_KEEP_ALIVE),
             core_timeout: self.core_timeout,
             eager_growth: self.eager_growth,
             strict_order: self.strict_order,
             queue: self.queue,
-            rejection: self.rejection,
+            rejection: self.rejection.clone(),
         };
         config.check("max_size")?;
+        Ok(config)
+    }
+
+    /// Builds the pool.
+    ///
+    /// # Errors
+    ///
+    /// Names the setting that is invalid or that the system refused, and the rule.
+    pub fn build(self) -> Result<ThreadPoolExecutor, SettingError> {
+        let config = self.config()?;
+        let core_size = config.core_size;
         let engine = PoolCore::build(self.settings, |core| Engine::new(core, config))?;
         let erased = ExecutorHandle::new(engine.clone());
         let pool = ThreadPoolExecutor {

@@ -33,12 +33,11 @@ pub struct ForkJoinBuilder {
 
 impl Default for ForkJoinBuilder {
     fn default() -> Self {
-        let keep_alive = Duration::from_secs(60);
         Self {
             settings: Settings::default(),
             parallelism: None,
-            max_spares: 256,
-            keep_alive,
+            max_spares: Self::DEFAULT_MAX_SPARES,
+            keep_alive: Self::DEFAULT_KEEP_ALIVE,
         }
     }
 }
@@ -58,6 +57,13 @@ pub(super) fn global() -> &'static ForkJoinPool {
 }
 
 impl ForkJoinBuilder {
+    #[doc(hidden)]
+    pub const MAX_PARALLELISM: usize = MAX_PARALLELISM;
+    #[doc(hidden)]
+    pub const DEFAULT_MAX_SPARES: usize = 256;
+    #[doc(hidden)]
+    pub const DEFAULT_KEEP_ALIVE: Duration = Duration::from_secs(60);
+
     /// How many threads work at once, from 1 to 32,767. The default is the number of usable CPUs.
     pub fn parallelism(mut self, parallelism: usize) -> Self {
         self.parallelism = Some(parallelism);
@@ -102,12 +108,10 @@ impl ForkJoinBuilder {
         Ok(global())
     }
 
-    fn build_as(mut self, is_global: bool) -> Result<ForkJoinPool, SettingError> {
-        // Asking reads several files, so where the answer only tunes the spinning an old one will do.
-        static FIRST_ANSWER: OnceLock<usize> = OnceLock::new();
-        let ask = || std::thread::available_parallelism().map_or(1, NonZero::get);
-        let cpus = *FIRST_ANSWER.get_or_init(ask);
-        let parallelism = check_parallelism(self.parallelism.unwrap_or_else(ask))?;
+    /// Applies the rules of this kind of pool, and builds nothing.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<(), SettingError> {
+        self.parallelism.map(check_parallelism).transpose()?;
         if self.max_spares > MAX_PARALLELISM {
             let rule = format!("must be at most {MAX_PARALLELISM}, not {}", self.max_spares);
             return Err(SettingError::new("max_spares", rule));
@@ -115,6 +119,16 @@ impl ForkJoinBuilder {
         if self.keep_alive.is_zero() {
             return Err(SettingError::new("keep_alive", "must be longer than zero"));
         }
+        Ok(())
+    }
+
+    fn build_as(mut self, is_global: bool) -> Result<ForkJoinPool, SettingError> {
+        // Asking reads several files, so where the answer only tunes the spinning an old one will do.
+        static FIRST_ANSWER: OnceLock<usize> = OnceLock::new();
+        let ask = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        let cpus = *FIRST_ANSWER.get_or_init(ask);
+        let parallelism = check_parallelism(self.parallelism.unwrap_or_else(ask))?;
+        self.check()?;
         let config = Config {
             max_spares: self.max_spares,
             keep_alive: self.keep_alive,

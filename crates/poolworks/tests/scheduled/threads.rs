@@ -18,6 +18,18 @@ fn each_timer_starts_a_thread_until_the_pool_is_full() {
 }
 
 #[test]
+fn prestart_starts_every_thread_or_fails() {
+    watchdog(|| {
+        let builder = ScheduledThreadPoolExecutor::builder()
+            .size(3)
+            .prestart(true);
+        assert_eq!(builder.clone().build().unwrap().stats().pool_size, 3);
+        let starved = builder.spawner(|_, _| Err(io::Error::other("no thread")));
+        assert_eq!(starved.build().unwrap_err().setting(), "prestart");
+    });
+}
+
+#[test]
 fn timers_that_are_due_together_get_a_thread_each() {
     watchdog(|| {
         let (rig, barrier) = (Rig::with(|builder| builder.size(4)), Gate::new());
