@@ -8,7 +8,10 @@ use crate::text::Quoted;
 /// Reading stops after this many problems, which keeps a wholly wrong file quick to refuse.
 const MAX_PROBLEMS: usize = 50;
 
-/// A configuration that could not be loaded, built or applied. Nothing was changed.
+/// A configuration that could not be loaded, built or applied. The set has not changed.
+///
+/// One thing cannot be undone: the process keeps a new `global` pool if the system runs out of
+/// threads for a scheduled pool that runs its tasks on it.
 ///
 /// It shows as one line for each [`Problem`], in the order of the file.
 #[derive(Clone, PartialEq, Eq)]

@@ -1,15 +1,16 @@
-//! The top level of a file: the CPU count, the pools, how they refer to each other, the watchdog.
+//! The top level of a file: the CPU count, the pools' names and the watchdog.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use super::keys::*;
-use super::pool::{PoolConfig, PoolType};
+use super::pool::PoolConfig;
+use super::references::{Names, check_references, read_order, shutdown_order};
 use super::section::{Context, Section, also_on};
 use super::tree::{Content, Entry, Node};
 use super::{ConfigLoader, Cpus, PoolSetConfig, WatchdogConfig};
 use crate::error::{ConfigError, Problem, Problems};
-use crate::text::{Quoted, no_such_pool, same_word};
+use crate::text::same_word;
 
 const MAX_NAME_BYTES: usize = 200;
 
@@ -41,14 +42,7 @@ pub(super) fn read(root: &Node, loader: &ConfigLoader) -> Result<PoolSetConfig, 
         .iter()
         .filter_map(|entry| PoolConfig::read(&mut context, entry))
         .collect();
-    let names = Names {
-        in_order: declared.iter().map(|entry| entry.key.as_str()).collect(),
-        index: declared
-            .iter()
-            .enumerate()
-            .map(|(index, entry)| (entry.key.as_str(), index))
-            .collect(),
-    };
+    let names = Names::of(&declared);
     check_references(&mut context.problems, &pools, &names);
     let stated = order_entry
         .map(|entry| read_order(&mut context, entry, &names, &pools))
@@ -182,122 +176,5 @@ fn declared_pools<'a>(context: &mut Context, pools: Option<&'a Entry>) -> Vec<&'
     entries
         .iter()
         .filter(|entry| has_good_name(entry))
-        .collect()
-}
-
-/// The names of all declared pools, also of those whose settings are wrong.
-struct Names<'a> {
-    in_order: Vec<&'a str>,
-    index: HashMap<&'a str, usize>,
-}
-
-impl Names<'_> {
-    fn find(&self, name: &str) -> Result<usize, String> {
-        self.index
-            .get(name)
-            .copied()
-            .ok_or_else(|| no_such_pool(name, self.in_order.iter().copied()))
-    }
-}
-
-fn check_references(problems: &mut Problems, pools: &[PoolConfig], names: &Names<'_>) {
-    let scheduled: HashSet<_> = pools
-        .iter()
-        .filter(|pool| pool.pool_type() == PoolType::Scheduled)
-        .map(PoolConfig::name)
-        .collect();
-    let mut global = None;
-    for pool in pools {
-        if problems.is_full() {
-            return;
-        }
-        if let Some(target) = pool.run_on() {
-            if let Err(fault) = names.find(target) {
-                problems.push(pool.problem_at(RUN_ON.name, fault));
-            } else if scheduled.contains(target) {
-                let message = format!(
-                    "{} is a scheduled pool; expected a pool of another type",
-                    Quoted(target)
-                );
-                problems.push(pool.problem_at(RUN_ON.name, message));
-            }
-        }
-        if pool.is_global()
-            && let Some(first) = global.replace(pool.name())
-        {
-            let message = format!(
-                "{} is global already, and a process has one global pool",
-                Quoted(first)
-            );
-            problems.push(pool.problem_at(GLOBAL.name, message));
-        }
-    }
-}
-
-/// The pools that `shutdown_order` lists, by index.
-fn read_order(
-    context: &mut Context,
-    entry: &Entry,
-    names: &Names<'_>,
-    pools: &[PoolConfig],
-) -> Vec<usize> {
-    let problem =
-        |message: String, line| Problem::new(message).at_key(SHUTDOWN_ORDER).at_line(line);
-    let Content::List(items) = &entry.value.content else {
-        let message = format!(
-            "found {}; expected a list of pools, such as `[reader, writer]`",
-            entry.value.describe()
-        );
-        context.problems.push(problem(message, entry.line));
-        return Vec::new();
-    };
-    let targets: HashMap<_, _> = pools
-        .iter()
-        .filter_map(|pool| Some((pool.name(), pool.run_on()?)))
-        .collect();
-    let mut listed = HashSet::new();
-    let mut order = Vec::new();
-    for item in items {
-        if context.problems.is_full() {
-            break;
-        }
-        let index = context
-            .text(item)
-            .and_then(|name| names.find(&name))
-            .and_then(|index| {
-                let name = names.in_order[index];
-                match targets.get(name) {
-                    _ if !listed.insert(name) => Err(format!("{} is listed twice", Quoted(name))),
-                    Some(target) if listed.contains(target) => Err(format!(
-                        "{} runs its tasks on {}, so it must come before it",
-                        Quoted(name),
-                        Quoted(target)
-                    )),
-                    _ => Ok(index),
-                }
-            });
-        match index {
-            Ok(index) => order.push(index),
-            Err(fault) => context
-                .problems
-                .push(problem(fault, item.position.map(|at| at.line))),
-        }
-    }
-    order
-}
-
-/// The stated pools, then the others as declared, but a scheduler before the pool it runs tasks on.
-fn shutdown_order(stated: &[usize], pools: &[PoolConfig], names: &Names<'_>) -> Vec<String> {
-    let mut feeders = vec![Vec::new(); pools.len()];
-    for (index, pool) in pools.iter().enumerate() {
-        if let Some(target) = pool.run_on() {
-            feeders[names.index[target]].push(index);
-        }
-    }
-    let mut placed = vec![false; pools.len()];
-    (stated.iter().copied().chain(0..pools.len()))
-        .flat_map(|index| feeders[index].iter().copied().chain([index]))
-        .filter(|index| !std::mem::replace(&mut placed[*index], true))
-        .map(|index| pools[index].name().to_owned())
         .collect()
 }

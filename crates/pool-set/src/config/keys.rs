@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 
 use poolworks_executors::{AfterPanic, MissedTicks};
 
-use super::pool::{Policy, PoolType, QueueKind, Workload};
+use super::kind::{Policy, QueueKind};
+use super::pool::{PoolType, Workload};
 use super::values::{
     Capacity, Choice, CpuCount, CpuList, Flag, Nice, PoolName, StackSize, Threads, Time,
 };

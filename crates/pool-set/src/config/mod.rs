@@ -1,15 +1,19 @@
 //! The configuration format.
 //!
-//! [`yaml`] parses text into a [`tree`]. [`document`] and [`pool`] then read the [`keys`] of each
-//! [`section`], whose text becomes [`values`]. What comes out has been checked in full.
+//! [`yaml`] parses text into a [`tree`]. [`document`], [`pool`] and [`types`] then read the [`keys`]
+//! of each [`section`], whose text becomes [`values`]. The builder of each pool's [`kind`] applies
+//! its rules, and [`references`] those between pools, so what comes out has been checked in full.
 
 mod document;
 mod formula;
 pub(crate) mod keys;
+pub(crate) mod kind;
 mod loader;
 pub(crate) mod pool;
+mod references;
 mod section;
 mod tree;
+mod types;
 mod values;
 mod variables;
 mod yaml;

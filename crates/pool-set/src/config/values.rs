@@ -3,11 +3,14 @@
 use std::marker::PhantomData;
 use std::time::Duration;
 
+use poolworks_core::settings::Settings;
+use poolworks_fork_join::ForkJoinBuilder;
+
 use super::{Cpus, formula};
 use crate::text::{Quoted, did_you_mean, one_of, same_word};
 
 /// The most threads that a file may give one pool.
-pub(super) const MAX_THREADS: usize = 32_767;
+pub(super) const MAX_THREADS: usize = ForkJoinBuilder::MAX_PARALLELISM;
 /// The largest bounded queue.
 const MAX_CAPACITY: usize = 1_000_000_000;
 
@@ -183,19 +186,24 @@ impl Form for Flag {
 /// A stack size in bytes, rounded up to whole KiB.
 pub(crate) struct StackSize;
 
+impl StackSize {
+    const LEAST: u64 = Settings::MIN_STACK_SIZE as u64;
+}
+
 impl Form for StackSize {
     type Value = usize;
 
     fn read(text: &str, _: Cpus) -> Result<usize, String> {
         match text.parse::<bytesize::ByteSize>().map(|size| size.as_u64()) {
-            Ok(bytes @ 65_536..=bytesize::GIB) => Ok((bytes as usize).next_multiple_of(1024)),
+            Ok(bytes @ Self::LEAST..=bytesize::GIB) => Ok((bytes as usize).next_multiple_of(1024)),
             Ok(_) => Err("is out of range".to_owned()),
             Err(_) => Err("is not a size in bytes".to_owned()),
         }
     }
 
     fn accepted() -> String {
-        "a size from `64KiB` to `1GiB`, such as `8MiB`".to_owned()
+        let least = Self::show(&Settings::MIN_STACK_SIZE);
+        format!("a size from `{least}` to `1GiB`, such as `8MiB`")
     }
 
     fn show(bytes: &usize) -> String {

@@ -1,19 +1,21 @@
 //! Ending a set: one pool after another, so that each can still hand work to those after it.
 
+use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{fmt, mem, thread};
 
 use poolworks_core::time::Deadline;
 use poolworks_core::{ExecutorService, Task};
 
-use super::{Member, Owned, PoolSetHandle};
+use super::member::Typed;
+use super::{Member, Owned, PoolSetHandle, Removal};
 use crate::text::Quoted;
 
 /// What [`close`](PoolSetHandle::close) left undone. It shows as one line.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct PoolSetCloseReport {
-    /// The pools that had work left at the deadline, in the shutdown order.
+    /// The pools that had work left at the deadline, removed ones first, in the shutdown order.
     pub unfinished: Vec<Unfinished>,
 }
 
@@ -24,30 +26,41 @@ pub struct Unfinished {
     /// The pool's name.
     pub pool: String,
     /// How many tasks were running. They have been asked to stop, except in the global pool, which
-    /// carries on, and whose queued tasks count here too.
+    /// carries on, and whose queued tasks count here too. In a fork-join pool where only callers
+    /// of `invoke` or `scope` were at work, it is 1.
     pub still_running: usize,
     /// The tasks that never started. Dropping them cancels them.
     pub unstarted: Vec<Task>,
 }
 
 impl Unfinished {
-    fn after_closing(member: &Member, timeout: Duration) -> Self {
-        let executor = &member.executor;
-        let (still_running, unstarted) = if !member.is_global {
+    /// Closes the pool. One that is idle at the deadline has lost nothing, although its threads may
+    /// not have exited yet.
+    fn after_closing(member: &Member, deadline: Deadline) -> Option<Self> {
+        let (executor, timeout) = (&member.executor, time_left(deadline));
+        let (counted, unstarted) = if !member.is_global {
             let left = executor.close(timeout);
             (left.still_running, left.unstarted)
         } else if executor.wait_idle(timeout) {
-            (0, Vec::new())
+            return None;
         } else {
             let stats = executor.stats();
             (stats.active + stats.queued, Vec::new())
         };
-        Self {
+        // The figures cover a pool's own threads, but callers work in a fork-join pool too.
+        let is_busy =
+            matches!(member.typed, Typed::ForkJoin(_)) && !executor.wait_idle(Duration::ZERO);
+        let still_running = counted.max(is_busy.into());
+        (still_running > 0 || !unstarted.is_empty()).then(|| Self {
             pool: executor.name().to_owned(),
             still_running,
             unstarted,
-        }
+        })
     }
+}
+
+fn time_left(deadline: Deadline) -> Duration {
+    deadline.remaining().unwrap_or(Duration::MAX)
 }
 
 impl PoolSetCloseReport {
@@ -81,35 +94,30 @@ impl PoolSetHandle {
     ///
     /// Each pool in the shutdown order refuses new tasks and drains while those after it still accept
     /// work. At the deadline, the rest give up their queued tasks and ask their running ones to stop.
+    ///
+    /// Pools that a reload has removed may still feed the others, so they drain first, but the others
+    /// wait for them for at most half of `timeout`.
     pub fn close(&self, timeout: Duration) -> PoolSetCloseReport {
-        let deadline = Deadline::after(timeout);
+        let (halfway, deadline) = (Deadline::after(timeout / 2), Deadline::after(timeout));
         let mut control = self.0.control.lock();
         control.is_closed = true;
         control.replace_watcher(None);
-        let snapshot = self.snapshot();
-        let current = snapshot
-            .config
-            .shutdown_order()
-            .iter()
-            .filter_map(|name| Some(snapshot.get(name)?.1));
-        let members: Vec<_> = control
-            .removed
-            .iter()
-            .map(|owned| &owned.member)
-            .chain(current)
-            .cloned()
+        let removed: Vec<_> = (control.removals.iter())
+            .flat_map(|removal| removal.members.clone())
             .collect();
         drop(control);
 
-        let mut unfinished = Vec::new();
-        for member in members {
-            let left =
-                Unfinished::after_closing(&member, deadline.remaining().unwrap_or(Duration::MAX));
-            // An idle pool that was reached at the deadline has lost nothing.
-            if left.still_running > 0 || !left.unstarted.is_empty() {
-                unfinished.push(left);
-            }
+        for member in &removed {
+            member.executor.await_termination(time_left(halfway));
         }
+        let snapshot = self.snapshot();
+        let current: Vec<_> = (snapshot.config.shutdown_order().iter())
+            .filter_map(|name| Unfinished::after_closing(snapshot.get(name)?.1, deadline))
+            .collect();
+        let unfinished = (removed.iter())
+            .filter_map(|member| Unfinished::after_closing(member, deadline))
+            .chain(current)
+            .collect();
         self.0.control.lock().replace_watchdog(None);
         PoolSetCloseReport { unfinished }
     }
@@ -119,18 +127,15 @@ impl PoolSetHandle {
         let mut control = self.0.control.lock();
         let was_closed = mem::replace(&mut control.is_closed, true);
         control.replace_watcher(None);
-        let mut owners = mem::take(&mut control.removed);
-        owners.extend(
-            self.config()
-                .shutdown_order()
-                .iter()
-                .filter_map(|name| control.owners.remove(name)),
-        );
+        let removals = mem::take(&mut control.removals);
+        let owners: Vec<_> = (self.config().shutdown_order().iter())
+            .filter_map(|name| control.owners.remove(name))
+            .collect();
         drop(control);
 
-        let is_own_thread = owners
-            .iter()
-            .any(|owned| owned.member.executor.is_own_thread());
+        let is_own_thread = (removals.iter().flat_map(|removal| &removal.members))
+            .chain(owners.iter().map(|owned| &owned.member))
+            .any(|member| member.executor.is_own_thread());
         if was_closed {
             drop(owners);
         } else if is_own_thread || thread::panicking() {
@@ -139,14 +144,17 @@ impl PoolSetHandle {
             let set = self.clone();
             let _ = thread::Builder::new()
                 .name("pool-set-close".into())
-                .spawn(move || set.drain(owners));
+                .spawn(move || set.drain(removals, owners));
         } else {
-            self.drain(owners);
+            self.drain(removals, owners);
         }
     }
 
-    fn drain(&self, owners: Vec<Owned>) {
+    fn drain(&self, removals: Vec<Removal>, owners: Vec<Owned>) {
         // The watchdog stays to tell of a task that holds this up.
+        removals
+            .into_iter()
+            .for_each(|removal| join(removal.thread));
         for owned in owners {
             if owned.member.is_global {
                 owned.member.executor.wait_idle(Duration::MAX);
@@ -157,10 +165,13 @@ impl PoolSetHandle {
         control.replace_watchdog(None);
         let stopping = mem::take(&mut control.stopping);
         drop(control);
-        for background in stopping {
-            if background.thread().id() != thread::current().id() {
-                let _ = background.join();
-            }
-        }
+        stopping.into_iter().for_each(join);
+    }
+}
+
+/// Waits for one of the set's background threads, unless that is the one that drops the set.
+fn join(background: JoinHandle<()>) {
+    if background.thread().id() != thread::current().id() {
+        let _ = background.join();
     }
 }

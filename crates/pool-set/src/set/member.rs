@@ -6,18 +6,15 @@ use std::sync::{Arc, LazyLock};
 
 use poolworks_core::sync::Mutex;
 use poolworks_core::{ExecutorHandle, ExecutorService, Hooks, SettingError};
-use poolworks_executors::{
-    Queue, Rejection, ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle, ThreadPoolExecutor,
-    ThreadPoolHandle,
-};
+use poolworks_executors::{ScheduledThreadPoolHandle, ThreadPoolHandle};
 use poolworks_fork_join::{ForkJoinBuilder, ForkJoinHandle, ForkJoinPool};
 
 use super::changes::differences;
-use crate::config::keys::{GLOBAL, PRESTART};
-use crate::config::pool::{ExecutorConfig, Kind, Policy, QueueKind};
+use crate::config::keys::GLOBAL;
+use crate::config::kind::{ExecutorConfig, Kind, QueueKind};
 use crate::text::Quoted;
 use crate::usage::Usage;
-use crate::{PoolConfig, PoolType, Problem};
+use crate::{PoolConfig, Problem};
 
 /// Handles to a pool, and what is known of it from outside.
 pub(crate) struct Member {
@@ -64,7 +61,7 @@ macro_rules! with_common_settings {
 }
 
 impl Owned {
-    /// Builds the pool, and starts no worker.
+    /// Builds the pool, which starts no worker unless `prestart` is set.
     pub fn build(
         pool: &PoolConfig,
         hooks: Option<&Hooks>,
@@ -72,47 +69,29 @@ impl Owned {
     ) -> Result<Self, Problem> {
         Ok(match &pool.kind {
             Kind::Executor(config) => {
-                let builder = ThreadPoolExecutor::builder()
-                    .core_size(config.core_size)
-                    .max_size(config.max_size)
-                    .keep_alive(config.keep_alive)
-                    .core_timeout(config.core_timeout)
-                    .eager_growth(config.eager_growth)
-                    .strict_order(pool.pool_type() == PoolType::Single)
-                    .queue(queue(config))
-                    .rejection(rejection(config));
+                let builder = config.builder().prestart(pool.prestart);
                 let owner = with_common_settings!(builder, pool, hooks)
                     .build()
-                    .map_err(refusal(pool))?;
+                    .map_err(|error| pool.refusal(error))?;
                 Self::new(Typed::Executor(owner.handle()), owner, false)
             }
             Kind::ForkJoin(config) => {
-                let builder = ForkJoinPool::builder()
-                    .parallelism(config.size)
-                    .max_spares(config.max_spares)
-                    .keep_alive(config.keep_alive);
-                let builder = with_common_settings!(builder, pool, hooks);
+                let builder = with_common_settings!(config.builder(), pool, hooks);
                 if config.global {
                     let global = global_pool(pool, builder, hooks.is_some())?;
                     return Ok(Self::new(Typed::ForkJoin(global.clone()), global, true));
                 }
-                let owner = builder.build().map_err(refusal(pool))?;
+                let owner = builder.build().map_err(|error| pool.refusal(error))?;
                 Self::new(Typed::ForkJoin(owner.handle()), owner, false)
             }
             Kind::Scheduled(config) => {
-                let mut builder = ScheduledThreadPoolExecutor::builder()
-                    .size(config.size)
-                    .strict_order(config.strict_order)
-                    .missed_ticks(config.missed_ticks)
-                    .after_panic(config.after_panic)
-                    .delayed_after_shutdown(config.delayed_after_shutdown)
-                    .periodic_after_shutdown(config.periodic_after_shutdown);
+                let mut builder = config.builder().prestart(pool.prestart);
                 if let Some(target) = run_on {
                     builder = builder.run_on(target);
                 }
                 let owner = with_common_settings!(builder, pool, hooks)
                     .build()
-                    .map_err(refusal(pool))?;
+                    .map_err(|error| pool.refusal(error))?;
                 Self::new(Typed::Scheduled(owner.handle()), owner, false)
             }
         })
@@ -136,7 +115,7 @@ impl Owned {
 
 impl Member {
     /// Applies the live settings of a configuration that differs from the last in no others.
-    pub(super) fn update(&self, pool: &PoolConfig) {
+    pub(super) fn update(&self, pool: &PoolConfig) -> Result<(), Problem> {
         let outcome = match (&self.typed, &pool.kind) {
             (Typed::Executor(executor), Kind::Executor(config)) => {
                 update_executor(executor, config)
@@ -150,26 +129,15 @@ impl Member {
             }
             _ => unreachable!("a reload refuses a change of type"),
         };
-        outcome.expect("loading applies every rule that the pools have");
+        outcome.map_err(|error| pool.refusal(error))
     }
 
-    /// Starts the core threads, if `pool` asks for that.
-    pub(super) fn prestart(&self, pool: &PoolConfig) -> Result<(), Problem> {
-        let started = match &self.typed {
-            Typed::Executor(executor) if pool.prestart => executor.prestart_core_threads(),
-            Typed::Scheduled(scheduled) if pool.prestart => scheduled.prestart_core_threads(),
-            _ => return Ok(()),
-        };
-        let (threads, wanted) = (
-            started.max(self.executor.stats().pool_size),
-            pool.core_size(),
-        );
-        match threads >= wanted {
-            true => Ok(()),
-            false => Err(pool.problem_at(
-                PRESTART.name,
-                format!("the system gave only {threads} of {wanted} threads"),
-            )),
+    /// Starts the core threads that a running pool lacks, if `pool` asks for that.
+    pub(super) fn prestart(&self, pool: &PoolConfig) {
+        match &self.typed {
+            Typed::Executor(executor) if pool.prestart => _ = executor.prestart_core_threads(),
+            Typed::Scheduled(scheduled) if pool.prestart => _ = scheduled.prestart_core_threads(),
+            _ => {}
         }
     }
 }
@@ -184,7 +152,9 @@ fn global_pool(
     static DECLARED: LazyLock<Mutex<Option<PoolConfig>>> = LazyLock::new(Mutex::default);
     let mut declared = DECLARED.lock();
     let Some(first) = &*declared else {
-        let global = builder.build_global().map_err(refusal(pool))?;
+        let global = builder
+            .build_global()
+            .map_err(|error| pool.refusal(error))?;
         *declared = Some(pool.clone());
         return Ok(global.handle());
     };
@@ -200,14 +170,9 @@ fn global_pool(
     }
     let global = ForkJoinPool::global();
     global
-        .set_parallelism(pool.max_size())
-        .map_err(refusal(pool))?;
+        .set_parallelism(pool.core_size())
+        .map_err(|error| pool.refusal(error))?;
     Ok(global.handle())
-}
-
-/// Keys are named as the builders' methods are.
-fn refusal(pool: &PoolConfig) -> impl Fn(SettingError) -> Problem {
-    |error| pool.problem_at(error.setting(), error.rule())
 }
 
 fn update_executor(
@@ -222,25 +187,5 @@ fn update_executor(
     if config.queue != QueueKind::Synchronous {
         executor.set_queue_capacity(config.capacity)?;
     }
-    executor.set_rejection(rejection(config))
-}
-
-fn queue(config: &ExecutorConfig) -> Queue {
-    match config.queue {
-        QueueKind::Fifo => config.capacity.map_or(Queue::Unbounded, Queue::Bounded),
-        QueueKind::Priority => config
-            .capacity
-            .map_or(Queue::Priority, Queue::BoundedPriority),
-        QueueKind::Synchronous => Queue::Synchronous,
-    }
-}
-
-fn rejection(config: &ExecutorConfig) -> Rejection {
-    match config.rejection {
-        Policy::Abort => Rejection::Abort,
-        Policy::CallerRuns => Rejection::CallerRuns,
-        Policy::Discard => Rejection::Discard,
-        Policy::DiscardOldest => Rejection::DiscardOldest,
-        Policy::Block => Rejection::Block,
-    }
+    executor.set_rejection(config.rejection.into())
 }

@@ -1,13 +1,15 @@
 //! The running set.
 //!
 //! Readers see a [`Snapshot`], which a reload replaces whole. Whatever changes the set holds the
-//! [`Control`] lock, and meanwhile waits for no pool and calls no user code but a pool's spawner.
+//! [`Control`] lock, and meanwhile waits for no task and calls no user code but a pool's spawner,
+//! and the hooks of a pool whose `prestart` fails.
 
 mod changes;
 mod close;
 mod handle;
 mod member;
 mod reload;
+mod removal;
 
 use std::collections::HashMap;
 use std::fmt;
@@ -25,6 +27,7 @@ pub use self::handle::PoolSetHandle;
 pub(crate) use self::member::Member;
 use self::member::Owned;
 pub(crate) use self::reload::Omitted;
+use self::removal::Removal;
 use crate::error::Problems;
 use crate::report::Callback;
 use crate::text::no_such_pool;
@@ -213,8 +216,8 @@ struct Control {
     is_closed: bool,
     /// The owners of the snapshot's pools, by name.
     owners: HashMap<String, Owned>,
-    /// Removed pools that may still be draining.
-    removed: Vec<Owned>,
+    /// Oldest first.
+    removals: Vec<Removal>,
     watchdog: Option<Ticker>,
     watcher: Option<Ticker>,
     /// Background threads that have been told to end.

@@ -1,9 +1,12 @@
 //! Reloading, all or nothing.
 //!
 //! 1. Compare, and refuse what cannot change live.
-//! 2. Do all that can fail, where nobody sees it yet: start the watchdog and build the new pools.
-//! 3. Commit, with steps that cannot fail for a configuration that has been checked.
-//! 4. Outside the lock, shut the removed pools down, which may run their termination hooks.
+//! 2. Do what the system can refuse, where nobody sees it yet: start the background threads and
+//!    build the new pools.
+//! 3. Update the running pools. Loading has checked their settings; should one refuse all the same,
+//!    they get their old ones back.
+//! 4. Commit, with steps that cannot fail.
+//! 5. Outside the lock, shut the first removed pool down, which may run its termination hook.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, PoisonError};
@@ -11,8 +14,9 @@ use std::sync::{Arc, PoisonError};
 use poolworks_core::ExecutorService;
 
 use super::changes::differences;
-use super::{Change, Changes, Control, Owned, PoolSetHandle, Snapshot};
-use crate::config::keys::{GLOBAL, SHUTDOWN_ORDER, TYPE, WATCHDOG};
+use super::removal::Remover;
+use super::{Change, Changes, Control, Member, Owned, PoolSetHandle, Snapshot};
+use crate::config::keys::{GLOBAL, POOLS, SHUTDOWN_ORDER, TYPE, WATCHDOG};
 use crate::error::Problems;
 use crate::text::Quoted;
 use crate::{ConfigError, PoolConfig, PoolSetConfig, Problem, watchdog};
@@ -28,12 +32,13 @@ impl PoolSetHandle {
     /// Makes the set follow `config`, wholly or not at all, and says what changed.
     ///
     /// Pools are resized and given their new capacity and policy with their tasks in place. New ones
-    /// are added. Those that `config` lacks drain in the background, and their handles refuse tasks.
+    /// are added. Those that `config` lacks end in the background as if they were dropped, one after
+    /// another in the shutdown order: the first refuses new tasks at once, the others in their turn.
     ///
     /// # Errors
     ///
     /// If a key that only applies at the start has changed, a new pool cannot be built, or the set
-    /// has been shut down. Nothing has changed then.
+    /// has been shut down. The set has not changed then.
     pub fn reload(&self, config: PoolSetConfig) -> Result<Changes, ConfigError> {
         self.apply(config, Omitted::Remove)
             .map(|(changes, _)| changes)
@@ -53,7 +58,7 @@ impl PoolSetHandle {
             Omitted::Keep => config.keep_pools_of(&old.config),
             Omitted::Remove => Vec::new(),
         };
-        let changes = (self.prepare(&mut control, &old, &config, &mut built))
+        let (changes, remover) = (self.prepare(&mut control, &old, &config, &mut built))
             .map_err(|error| error.in_file(config.file.as_deref()))?;
 
         let members = config
@@ -66,15 +71,9 @@ impl PoolSetHandle {
         let members = members.collect();
         let new = Arc::new(Snapshot::new(config, members));
 
-        for (pool, member) in new.pools() {
-            if old
-                .get(pool.name())
-                .is_some_and(|(before, _)| before != pool)
-            {
-                member.update(pool);
-                // Threads that cannot be had now are started when tasks need them.
-                let _ = member.prestart(pool);
-            }
+        // Threads that cannot be had now are started when tasks need them.
+        for (_, pool, member) in changed_pools(&old, &new.config) {
+            member.prestart(pool);
         }
         *self
             .0
@@ -82,35 +81,34 @@ impl PoolSetHandle {
             .write()
             .unwrap_or_else(PoisonError::into_inner) = new.clone();
         control.owners.extend(built.drain());
-        let drained: Vec<_> = control
-            .removed
-            .extract_if(.., |owned| owned.member.executor.is_terminated())
-            .collect();
         let removed: Vec<_> = (old.config.shutdown_order().iter())
             .filter(|name| new.get(name).is_none())
             .filter_map(|name| control.owners.remove(name))
             .collect();
-        let draining: Vec<_> = removed
-            .iter()
-            .map(|owned| owned.member.executor.clone())
+        let first_removed = removed.first().map(|owned| owned.member.executor.clone());
+        let ended: Vec<_> = (control.removals)
+            .extract_if(.., |removal| removal.thread.is_finished())
             .collect();
-        control.removed.extend(removed);
+        control
+            .removals
+            .extend(remover.map(|remover| remover.remove(removed)));
         drop(control);
 
-        drop(drained);
-        draining.iter().for_each(ExecutorService::shutdown);
-
+        drop(ended);
+        if let Some(pool) = first_removed {
+            pool.shutdown();
+        }
         Ok((changes, kept))
     }
 
-    /// Steps 1 and 2. New pools go to `built`.
+    /// Steps 1 to 3. New pools go to `built`. There is a remover if any pool is to go.
     fn prepare(
         &self,
         control: &mut Control,
         old: &Snapshot,
         config: &PoolSetConfig,
         built: &mut HashMap<String, Owned>,
-    ) -> Result<Changes, ConfigError> {
+    ) -> Result<(Changes, Option<Remover>), ConfigError> {
         control.check_open()?;
         let mut changes = compare(old, config)?;
 
@@ -130,15 +128,18 @@ impl PoolSetHandle {
         let watchdog = (is_on && !is_same)
             .then(|| watchdog::start(self, &config.watchdog))
             .transpose();
-        let watchdog = watchdog.map_err(|error| {
-            Problem::new(format!("needs a thread: {error}")).at_key(WATCHDOG.name)
-        })?;
+        let no_thread = |key, error| Problem::new(format!("needs a thread: {error}")).at_key(key);
+        let watchdog = watchdog.map_err(|error| no_thread(WATCHDOG.name, error))?;
+        let removes = (changes.iter()).any(|change| matches!(change, Change::Removed(_)));
+        let remover = removes.then(Remover::new).transpose();
+        let remover = remover.map_err(|error| no_thread(POOLS, error))?;
 
         self.build_new_pools(old, config, built)?;
+        update_pools(old, config)?;
         if !is_same {
             control.replace_watchdog(watchdog);
         }
-        Ok(Changes(changes))
+        Ok((Changes(changes), remover))
     }
 
     fn build_new_pools(
@@ -152,37 +153,57 @@ impl PoolSetHandle {
             .iter()
             .filter(|pool| old.get(pool.name()).is_none())
             .collect();
-        // A scheduler needs the pool that it runs its tasks on.
-        added.sort_by_key(|pool| pool.run_on().is_some());
-        // Building the global pool cannot be undone, so it waits until all that can has succeeded.
         let global = added
             .iter()
             .find(|pool| pool.is_global())
             .map(|pool| pool.name());
-        let (late, early): (Vec<_>, Vec<_>) = added
-            .into_iter()
-            .partition(|pool| pool.is_global() || global.is_some() && pool.run_on() == global);
-        for pools in [early, late] {
-            for pool in &pools {
-                let code = &self.0.code;
-                let hooks = code.hooks.get(pool.name()).or(code.default_hooks.as_ref());
-                let member = |name| {
-                    old.get(name)
-                        .map_or_else(|| &built[name].member, |(_, member)| member)
-                };
-                let owned = Owned::build(
-                    pool,
-                    hooks,
-                    pool.run_on().map(|name| &member(name).executor),
-                )?;
-                built.insert(pool.name().to_owned(), owned);
-            }
-            pools
-                .iter()
-                .try_for_each(|pool| built[pool.name()].member.prestart(pool))?;
+        // Building the global pool cannot be undone, so it comes as late as it can: only the
+        // schedulers that run their tasks on it must follow.
+        let follows_global = |pool: &PoolConfig| global.is_some() && pool.run_on() == global;
+        added.sort_by_key(|pool| {
+            let is_late = pool.is_global() || follows_global(pool);
+            (is_late, pool.run_on().is_some())
+        });
+        for follower in added.iter().filter(|pool| follows_global(pool)) {
+            // A trial without its target or hooks shows whether the system allows its settings.
+            Owned::build(follower, None, None)?;
+        }
+        for pool in added {
+            let code = &self.0.code;
+            let hooks = code.hooks.get(pool.name()).or(code.default_hooks.as_ref());
+            let member = |name| {
+                old.get(name)
+                    .map_or_else(|| &built[name].member, |(_, member)| member)
+            };
+            let run_on = pool.run_on().map(|name| &member(name).executor);
+            let owned = Owned::build(pool, hooks, run_on)?;
+            built.insert(pool.name().to_owned(), owned);
         }
         Ok(())
     }
+}
+
+/// The running pools that `new` changes, each with its old and new settings.
+fn changed_pools<'a>(
+    old: &'a Snapshot,
+    new: &'a PoolSetConfig,
+) -> impl Iterator<Item = (&'a PoolConfig, &'a PoolConfig, &'a Member)> {
+    new.pools().iter().filter_map(|pool| {
+        let (before, member) = old.get(pool.name())?;
+        (before != pool).then_some((before, pool, &**member))
+    })
+}
+
+/// Step 3.
+fn update_pools(old: &Snapshot, new: &PoolSetConfig) -> Result<(), Problem> {
+    changed_pools(old, new)
+        .try_for_each(|(_, pool, member)| member.update(pool))
+        .inspect_err(|_| {
+            for (before, _, member) in changed_pools(old, new) {
+                // The pool has taken these settings before.
+                let _ = member.update(before);
+            }
+        })
 }
 
 /// What going from `old` to `new` would change, or why it cannot be done.
@@ -247,4 +268,32 @@ fn compare(old: &Snapshot, new: &PoolSetConfig) -> Result<Vec<Change>, ConfigErr
             .map(|difference| difference.to_change(None)),
     );
     Ok(changes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::PoolSet;
+    use crate::config::kind::Kind;
+
+    #[test]
+    fn a_setting_that_a_running_pool_refuses_is_an_error_and_changes_nothing() {
+        let config = |size| {
+            let yaml = format!(
+                "pools:\n  a: {{ type: cpu, size: {size} }}\n  b: {{ type: fork-join, size: {size} }}"
+            );
+            PoolSetConfig::from_yaml(&yaml).unwrap()
+        };
+        let pools = PoolSet::new(config(1)).unwrap();
+        let mut unchecked = config(2);
+        if let Kind::ForkJoin(fork_join) = &mut unchecked.pools[1].kind {
+            fork_join.size = 0;
+        }
+        assert_eq!(
+            pools.reload(unchecked).unwrap_err().to_string(),
+            "line 3: pool `b`, key `size`: must be from 1 to 32767, not 0"
+        );
+        assert_eq!(*pools.config(), config(1));
+        assert_eq!(pools.executor("a").unwrap().stats().max_size, 1);
+    }
 }

@@ -174,7 +174,7 @@ fn settings_that_are_missing_or_contradict_each_other_are_refused() {
     assert_refused(
         &["type: fork-join", "keep_alive: 0s"],
         "keep_alive",
-        &["more than zero"],
+        &["longer than zero"],
     );
     assert_refused(
         &["type: scheduled", "size: 2", "strict_order: true"],
@@ -190,8 +190,8 @@ fn settings_that_are_missing_or_contradict_each_other_are_refused() {
     );
     assert_refused(
         &["type: custom", "core_size: cpus", "max_size: 2"],
-        "core_size",
-        &["8 is above `max_size`"],
+        "max_size",
+        &["core_size (8) must not exceed max_size (2)"],
     );
     assert_refused(
         &["type: io", "wait_time: 1s"],
@@ -216,7 +216,7 @@ fn settings_that_are_missing_or_contradict_each_other_are_refused() {
     assert_refused(
         &["type: io", "core_timeout: true", "keep_alive: 0s"],
         "keep_alive",
-        &["more than zero"],
+        &["above zero", "core_timeout"],
     );
     assert_refused(
         &["type: single", "rejection: caller-runs"],

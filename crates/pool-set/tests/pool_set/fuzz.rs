@@ -103,8 +103,11 @@ fn a_mutated_file_is_sound_or_refused_with_a_reason() {
             Ok(config) => {
                 assert_eq!(config.shutdown_order().len(), config.pools().len());
                 for pool in config.pools() {
+                    let spares = pool
+                        .setting("max_spares")
+                        .map_or(0, |spares| spares.value().parse().unwrap());
                     assert!(
-                        (pool.core_size().max(1)..=32_767).contains(&pool.max_size()),
+                        (pool.core_size().max(1)..=32_767).contains(&(pool.max_size() - spares)),
                         "{text}"
                     );
                 }

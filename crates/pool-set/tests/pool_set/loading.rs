@@ -41,7 +41,7 @@ fn each_type_has_its_sizes_and_capacity() {
         })
         .collect();
     let expected = [
-        (PoolType::ForkJoin, 8, 8, None),
+        (PoolType::ForkJoin, 8, 8 + 256, None),
         (PoolType::Cpu, 9, 9, Some(10_000)),
         (PoolType::Io, 16, 16, Some(10_000)),
         (PoolType::Io, 80, 80, Some(10_000)),

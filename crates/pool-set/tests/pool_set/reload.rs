@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
+use std::time::Duration;
 
 use poolworks_core::{Executor, ExecutorService};
 use poolworks_pool_set::Change;
@@ -195,6 +196,53 @@ fn a_removed_pool_refuses_new_tasks_and_drains_while_its_name_is_used_again() {
         gate.open();
         assert_eq!(queued.join().unwrap(), 7);
         assert!(old.await_termination(PATIENCE));
+    });
+}
+
+#[test]
+fn removing_a_scheduled_pool_cancels_its_timers_whatever_survives_shutdown() {
+    watchdog(|| {
+        let pools = set("pools: { p: { type: scheduled, periodic_after_shutdown: true } }");
+        let (pool, hour) = (pools.scheduled("p").unwrap(), Duration::from_secs(3600));
+        let distant = pool.schedule(hour, || ()).unwrap();
+        pool.schedule_at_fixed_rate(Duration::ZERO, Duration::from_millis(1), || ())
+            .unwrap();
+        pools.reload(config("pools: {}")).unwrap();
+        assert!(pool.await_termination(PATIENCE));
+        assert!(distant.join().unwrap_err().is_cancelled());
+    });
+}
+
+#[test]
+fn pools_that_are_removed_together_drain_in_the_shutdown_order() {
+    watchdog(|| {
+        let pools = set("pools: { parse: { type: single }, fetch: { type: single } }
+shutdown_order: [fetch]");
+        let [fetch, parse] = ["fetch", "parse"].map(|name| pools.executor(name).unwrap());
+        let (gate, next) = (occupy(&fetch, 1), parse.clone());
+        let handed_on = fetch.submit(move || next.execute(|| ()).is_ok()).unwrap();
+        pools.reload(config("pools: {}")).unwrap();
+        assert!(fetch.is_shutdown());
+        gate.open();
+        assert!(handed_on.join().unwrap());
+        assert!(parse.await_termination(PATIENCE));
+        assert_eq!(parse.stats().completed, 1);
+    });
+}
+
+#[test]
+fn a_removed_pool_stays_open_for_the_scheduler_that_is_removed_with_it() {
+    watchdog(|| {
+        let pools =
+            set("pools: { work: { type: single }, timers: { type: scheduled, run_on: work } }");
+        let [work, timers] = ["work", "timers"].map(|name| pools.executor(name).unwrap());
+        let gate = occupy(&work, 1);
+        let due = timers.submit(|| 7).unwrap();
+        pools.reload(config("pools: {}")).unwrap();
+        assert!(!work.is_shutdown());
+        gate.open();
+        assert_eq!(due.join().unwrap(), 7);
+        assert!(work.await_termination(PATIENCE));
     });
 }
 

@@ -35,8 +35,8 @@ fn the_sample_files_start_no_thread_until_every_pool_runs_a_task() {
                 assert_eq!(executor.submit(|| 7).unwrap().join().unwrap(), 7);
                 let stats = executor.stats();
                 assert_eq!(
-                    (stats.core_size, stats.queue_capacity),
-                    (pool.core_size(), pool.queue_capacity()),
+                    (stats.core_size, stats.max_size, stats.queue_capacity),
+                    (pool.core_size(), pool.max_size(), pool.queue_capacity()),
                     "{}",
                     pool.name()
                 );

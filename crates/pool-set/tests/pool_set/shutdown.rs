@@ -4,9 +4,9 @@ use std::sync::mpsc::channel;
 use std::thread;
 use std::time::Duration;
 
-use poolworks_core::{Executor, ExecutorService};
+use poolworks_core::{Executor, ExecutorService, RunState};
 use poolworks_pool_set::PoolSet;
-use poolworks_testkit::{PATIENCE, Tally, eventually, watchdog};
+use poolworks_testkit::{Gate, PATIENCE, Tally, eventually, watchdog};
 
 use crate::support::{config, occupy, set};
 
@@ -69,6 +69,86 @@ fn at_the_deadline_close_says_what_is_left_and_the_drop_does_not_wait() {
         drop((report, pools));
         assert!(queued.join().unwrap_err().is_cancelled());
         gates.iter().for_each(|gate| gate.open());
+    });
+}
+
+#[test]
+fn a_removed_pool_that_is_stuck_leaves_the_others_time_to_drain() {
+    watchdog(|| {
+        let pools = set("pools: { removed: { type: single }, live: { type: single } }");
+        let [removed, live] = ["removed", "live"].map(|name| pools.executor(name).unwrap());
+        let gates = [occupy(&removed, 1), occupy(&live, 1)];
+        pools
+            .reload(config("pools: { live: { type: single } }"))
+            .unwrap();
+
+        let closing = thread::spawn(move || pools.close(Duration::from_secs(6)));
+        eventually("the live pool's turn comes", || live.is_shutdown());
+        assert_eq!(
+            [&removed, &live].map(|pool| pool.stats().state),
+            [RunState::Shutdown; 2]
+        );
+        gates.iter().for_each(Gate::open);
+        assert!(closing.join().unwrap().is_clean());
+    });
+}
+
+#[test]
+fn a_removed_pool_can_still_feed_the_others_while_the_set_ends() {
+    let endings: [fn(PoolSet); 2] = [|pools| assert!(pools.close(PATIENCE).is_clean()), drop];
+    for end in endings {
+        watchdog(move || {
+            let kept = "pools: { sink: { type: single } }";
+            let pools = set("pools: { sink: { type: single }, source: { type: single } }");
+            let [source, sink] = ["source", "sink"].map(|name| pools.executor(name).unwrap());
+            let (gate, handle) = (occupy(&source, 1), pools.handle());
+            let handed_on = source.submit(move || sink.execute(|| ()).is_ok()).unwrap();
+            pools.reload(config(kept)).unwrap();
+
+            let ending = thread::spawn(move || end(pools));
+            eventually("the set is ending", || handle.reload(config(kept)).is_err());
+            gate.open();
+            ending.join().unwrap();
+            assert!(handed_on.join().unwrap());
+        });
+    }
+}
+
+#[test]
+fn close_counts_an_invoke_that_runs_on_its_caller() {
+    watchdog(|| {
+        let pools = set("pools: { p: { type: fork-join } }");
+        let (pool, gate) = (pools.fork_join("p").unwrap(), Gate::new());
+        let work = gate.task();
+        let caller = thread::spawn(move || pool.invoke(work));
+        gate.await_arrivals(1);
+        let report = pools.close(Duration::ZERO);
+        gate.open();
+        caller.join().unwrap();
+        assert_eq!(
+            report.to_string(),
+            "pool `p`: 1 still running, 0 never started"
+        );
+    });
+}
+
+#[test]
+fn idle_pools_close_cleanly_with_no_time_for_their_threads_to_exit() {
+    watchdog(|| {
+        for _ in 0..20 {
+            let pools = set(
+                "pools: { a: { type: fork-join, size: 1 }, b: { type: cpu }, c: { type: scheduled } }",
+            );
+            for name in ["a", "b", "c"] {
+                let pool = pools.executor(name).unwrap();
+                pool.execute(|| ()).unwrap();
+                assert!(pool.wait_idle(PATIENCE));
+            }
+            assert_eq!(
+                pools.close(Duration::ZERO).to_string(),
+                "every task finished"
+            );
+        }
     });
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use poolworks_core::{Executor, ExecutorService};
 use poolworks_pool_set::{PoolSet, PoolSetConfig};
-use poolworks_testkit::watchdog;
+use poolworks_testkit::{Gate, watchdog};
 use rustix::process::getpriority_process;
 use rustix::thread::{CpuSet, gettid, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
@@ -87,6 +87,10 @@ fn the_global_pool_is_claimed_by_a_set_that_builds_and_outlives_it() {
             "pools: { a: { type: fork-join, global: true }, b: { type: cpu, affinity: 1023 } }",
         );
         assert_mentions(PoolSet::new(broken).unwrap_err(), &["affinity"]);
+        let broken = config(
+            "pools: { a: { type: fork-join, global: true }, b: { type: scheduled, run_on: a, affinity: 1023 } }",
+        );
+        assert_mentions(PoolSet::new(broken).unwrap_err(), &["affinity"]);
 
         let service = || {
             eight_cpus()
@@ -130,6 +134,17 @@ fn the_global_pool_is_claimed_by_a_set_that_builds_and_outlives_it() {
         );
         gate.open();
         drop(pools);
+
+        let (pools, gate) = (PoolSet::new(service()).unwrap(), Gate::new());
+        let (compute, work) = (pools.fork_join("compute").unwrap(), gate.task());
+        let caller = thread::spawn(move || compute.invoke(work));
+        gate.await_arrivals(1);
+        assert_mentions(
+            pools.close(Duration::ZERO),
+            &["pool `compute`: 1 still running"],
+        );
+        gate.open();
+        caller.join().unwrap();
 
         let again = set(
             "pools: { t: { type: scheduled, run_on: compute }, compute: { type: fork-join, global: true, size: 3 } }",
