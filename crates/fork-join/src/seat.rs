@@ -12,7 +12,7 @@ use poolworks_core::const_thread_local;
 use poolworks_core::context::{self, Context, Scheduler};
 
 use crate::frame::{FrameRef, Header};
-use crate::lane::{self, News, OwnLane};
+use crate::lane::{self, Extent, News, OwnLane};
 use crate::node::Activity;
 use crate::pool::{self, Shared, Urgency};
 use crate::scope::{JobStack, ScopeCore};
@@ -284,8 +284,8 @@ impl Seat {
         result
     }
 
-    fn switch(self, activity: Activity) -> Activity {
-        self.announcing(self.lane.switch(activity));
+    fn switch(self, activity: Activity, extent: Extent) -> Activity {
+        self.announcing(self.lane.switch(activity, extent));
         // A parked waiter may have passed this lane over, when its work was of no use to it.
         if self.pool.waiters.has_helper_under(activity.lineage()) {
             self.arm();
@@ -299,12 +299,13 @@ impl Seat {
         self,
         activity: Activity,
         visit: Option<Unbound<ScopeCore>>,
+        extent: Extent,
         body: impl FnOnce() -> R,
     ) -> R {
-        let (outer, outer_visit) = (self.switch(activity), self.set_visit(visit));
+        let (outer, outer_visit) = (self.switch(activity, extent), self.set_visit(visit));
         let _back = Finally(|| {
             self.set_visit(outer_visit);
-            self.switch(outer);
+            self.switch(outer, extent);
         });
         body()
     }
@@ -316,7 +317,14 @@ impl Seat {
         visit: Option<Unbound<ScopeCore>>,
         body: impl FnOnce(),
     ) {
-        activity.adopt_context(|| self.run_as(activity, visit, body));
+        activity.adopt_context(|| self.run_as(activity, visit, Extent::All, body));
+    }
+
+    /// Runs a forked task of the scope that the thread is visiting. The jobs can stay private: the
+    /// task's node lies under the scope's, and the visit goes on afterwards.
+    pub fn run_forked(self, activity: Activity, body: impl FnOnce()) {
+        let visit = LOCAL.with(|local| local.visit.get());
+        activity.adopt_context(|| self.run_as(activity, visit, Extent::Frames, body));
     }
 
     /// Takes a free place until the result is dropped, for a thread that has none.
@@ -357,6 +365,11 @@ impl Scheduler for Waits {
     fn in_new_context(&self, body: &mut dyn FnMut()) {
         let seat = Seat::current().expect("the scheduler is set with the seat");
         // SAFETY: `run_as` switches back before this call returns, and so before the context ends.
-        seat.run_as(unsafe { seat.activity().in_current_context() }, None, body);
+        seat.run_as(
+            unsafe { seat.activity().in_current_context() },
+            None,
+            Extent::All,
+            body,
+        );
     }
 }

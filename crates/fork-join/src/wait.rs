@@ -40,7 +40,7 @@ impl Seat {
             seat: self,
             under: Some(node),
         };
-        self.arm();
+        self.announcing(self.lane.arm_if_cheap());
         while !node.is_finished() {
             // Only this call's frame stays on the stack under the stolen work.
             if let Some(loot) = search(thief, node).or_else(|| park(thief, node)) {

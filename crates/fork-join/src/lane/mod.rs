@@ -1,8 +1,8 @@
 //! How one thread's forked work reaches other threads.
 //!
 //! Work is *private* at first: join frames in a list through the owner's stack, and a scope's jobs
-//! in a vector. *Promotion* moves all of it to the lane's shelf, which a mutex guards and from which
-//! thieves take.
+//! in a vector. *Promotion* moves it to the lane's shelf, which a lock guards and from which thieves
+//! take. A lane is armed only if all of it has moved.
 //!
 //! ```text
 //! Open --thief asks--> Asked --owner finds nothing, or thief forces--> Armed
@@ -41,12 +41,12 @@ use std::ptr;
 use poolworks_core::queue::TaskQueue;
 use poolworks_core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use poolworks_core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use poolworks_core::sync::{CachePadded, Mutex};
+use poolworks_core::sync::{BriefLock, CachePadded, LOOM};
 use poolworks_core::worker::Counter;
 
 pub(crate) use owner::OwnLane;
 pub(crate) use registry::Lanes;
-pub(crate) use shelf::Loot;
+pub(crate) use shelf::{Loot, Shelf};
 pub(crate) use tip::{newest_frame, pop_frame, push_frame};
 
 use crate::barrier::Barrier;
@@ -55,7 +55,7 @@ use crate::node::{Activity, Lineage, Node};
 use crate::scope::{Job, JobStack};
 use crate::thief::Moment;
 use crate::unbound::Unbound;
-use shelf::Shelf;
+
 use tip::{ASKED, Tip};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,6 +64,17 @@ pub(crate) enum Demand {
     Asked(Moment),
     Armed,
 }
+
+/// What a promotion moves. Each includes the one before.
+#[derive(Clone, Copy)]
+pub(crate) enum Extent {
+    Frames,
+    /// The jobs too, but no more than [`PORTION`] forked tasks: each costs the owner a cell.
+    Portion,
+    All,
+}
+
+const PORTION: usize = if LOOM { 1 } else { 32 };
 
 /// Work that the pool must be told of, by the nodes that it may lie under.
 #[must_use = "threads may sleep for ever unless the pool is told"]
@@ -77,7 +88,7 @@ pub(crate) struct Lane {
     index: usize,
     barrier: Barrier,
     private: CachePadded<Private>,
-    locked: CachePadded<Mutex<Locked>>,
+    locked: CachePadded<BriefLock<Locked>>,
     signs: CachePadded<Signs>,
     /// Tasks that this lane's worker has submitted.
     pub tasks: TaskQueue<()>,
@@ -106,6 +117,17 @@ struct Locked {
     demand: Demand,
     request: Request,
     shelf: Shelf,
+    /// Whether the last promotion of jobs was partial.
+    left_jobs_behind: bool,
+}
+
+impl Locked {
+    /// Arms the lane after a promotion, unless that left jobs behind (L4).
+    fn arm_if_bare(&mut self) {
+        if !self.left_jobs_behind {
+            self.demand = Demand::Armed;
+        }
+    }
 }
 
 /// What thieves poll: copies of locked state. Stale values are harmless, except before sleep, where
@@ -136,13 +158,14 @@ impl Lane {
             demand: Demand::Armed,
             request: Request(0),
             shelf: Shelf::default(),
+            left_jobs_behind: false,
         };
         let signs = Signs {
             demand: AtomicU64::new(ARMED),
             ripe_at: AtomicU64::new(Moment::NEVER.0),
             lineage: AtomicU64::new(0),
         };
-        let locked = Mutex::new(locked).into();
+        let locked = BriefLock::new(locked).into();
         Self {
             index,
             barrier,
@@ -234,12 +257,12 @@ impl Lane {
         (!is_head(locked.boundary) && !below).then_some(head)
     }
 
-    /// Moves all private work to the shelf, and says whether there was any.
+    /// Moves private work to the shelf, and says whether there was any.
     ///
     /// # Safety
     ///
     /// The caller is the owner, or a thief that has met L3.
-    unsafe fn promote(&self, locked: &mut Locked) -> bool {
+    unsafe fn promote(&self, locked: &mut Locked, extent: Extent) -> bool {
         let before = locked.shelf.additions();
         if let Some(head) = Self::newest_private(locked) {
             // SAFETY: the owner cannot leave this frame while the caller has the lock.
@@ -250,11 +273,16 @@ impl Lane {
                 .shelf
                 .add_frames(frames.take_while(|&f| Some(f) != boundary), locked.activity);
         }
+        let most_cells = match extent {
+            Extent::Frames => return locked.shelf.additions() != before,
+            Extent::Portion => PORTION,
+            Extent::All => usize::MAX,
+        };
         // SAFETY: the owner is not using the jobs, and no other thief has the lock.
         unsafe {
             self.with_jobs(|jobs| {
-                locked.shelf.add_jobs(jobs.drain());
-                jobs.shrink();
+                jobs.give_up(most_cells, &mut locked.shelf);
+                locked.left_jobs_behind = !jobs.is_empty();
             })
         };
         locked.shelf.additions() != before
@@ -317,9 +345,9 @@ impl Lane {
             if !unanswered || self.private.busy.load(Acquire) {
                 return News(None);
             }
-            locked.demand = Demand::Armed;
             // SAFETY: `trip` has been `ASKED` since before the barrier, and `busy` is clear (L3).
-            let promoted = unsafe { self.promote(locked) };
+            let promoted = unsafe { self.promote(locked, Extent::Portion) };
+            locked.arm_if_bare();
             locked.shelf.ripen(Moment::ALREADY);
             News(promoted.then(|| locked.shelf.lineage()))
         })

@@ -7,7 +7,7 @@ use poolworks_core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use poolworks_core::sync::atomic::fence;
 
 use super::tip::{ASKED, Tip};
-use super::{Demand, Lane, Locked, News};
+use super::{Demand, Extent, Lane, Locked, News};
 use crate::barrier::Barrier;
 use crate::frame::FrameRef;
 use crate::node::Activity;
@@ -50,7 +50,7 @@ impl OwnLane {
                 return (result, News(None));
             }
             // SAFETY: this is the owner.
-            unsafe { self.promote(locked) };
+            unsafe { self.promote(locked, Extent::Portion) };
             let has_offers = !locked.shelf.is_empty();
             self.set_demand(
                 locked,
@@ -81,11 +81,12 @@ impl OwnLane {
         })
     }
 
-    /// Promotes everything, and then runs `change`.
-    fn flushing(&self, change: impl FnOnce(&mut Locked)) -> ((), News) {
+    /// Promotes, and then runs `change`.
+    fn flushing(&self, extent: Extent, change: impl FnOnce(&mut Locked)) -> ((), News) {
         self.change(|locked| {
             // SAFETY: this is the owner.
-            let news = News(unsafe { self.promote(locked) }.then(|| locked.shelf.lineage()));
+            let news =
+                News(unsafe { self.promote(locked, extent) }.then(|| locked.shelf.lineage()));
             change(locked);
             self.set_demand(locked, locked.demand);
             ((), news)
@@ -94,17 +95,23 @@ impl OwnLane {
 
     /// Promotes everything and arms the lane, for an owner that is about to wait.
     pub fn arm(&self) -> ((), News) {
-        self.flushing(|locked| locked.demand = Demand::Armed)
+        self.flushing(Extent::All, |locked| locked.demand = Demand::Armed)
     }
 
-    /// Promotes everything, since the frames pushed from now on belong to `activity`.
-    pub fn switch(&self, activity: Activity) -> ((), News) {
-        self.flushing(|locked| locked.activity = activity)
+    /// Like `arm`, unless many forked tasks are private and the wait may be too short to repay that.
+    pub fn arm_if_cheap(&self) -> ((), News) {
+        self.flushing(Extent::Portion, Locked::arm_if_bare)
+    }
+
+    /// Promotes, since the frames pushed from now on belong to `activity`. Jobs may stay private only
+    /// if every waiter that may run them will also look for that activity's work.
+    pub fn switch(&self, activity: Activity, extent: Extent) -> ((), News) {
+        self.flushing(extent, |locked| locked.activity = activity)
     }
 
     /// Promotes everything and ends the attachment. Offers stay on the shelf.
     pub fn detach(self) -> ((), News) {
-        let outcome = self.flushing(|locked| {
+        let outcome = self.flushing(Extent::All, |locked| {
             (locked.tip, locked.boundary) = (None, None);
             (locked.activity, locked.demand) = (Activity::default(), Demand::Armed);
         });

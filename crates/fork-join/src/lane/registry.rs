@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use poolworks_core::sync::atomic::AtomicUsize;
 use poolworks_core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use poolworks_core::sync::{CachePadded, Mutex};
+use poolworks_core::sync::{BriefLock, CachePadded};
 
 use super::Lane;
 
@@ -20,7 +20,7 @@ pub(crate) struct Lanes {
     /// Every lane from this index on is vacant. Release: it publishes a new lane to `iter_from`.
     in_view: AtomicUsize,
     /// A bit for each lane that a thread has.
-    taken: CachePadded<Mutex<Vec<u64>>>,
+    taken: CachePadded<BriefLock<Vec<u64>>>,
 }
 
 impl Lanes {

@@ -18,7 +18,7 @@ pub(crate) enum Loot {
 }
 
 #[derive(Default)]
-pub(super) struct Shelf {
+pub(crate) struct Shelf {
     frames: VecDeque<(FrameRef, Activity)>,
     /// One for each scope that has jobs here. Each job counts once in its scope's `pending`.
     groups: VecDeque<Group>,

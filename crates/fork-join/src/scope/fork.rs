@@ -13,7 +13,7 @@ use std::mem::{self, MaybeUninit};
 use std::panic::resume_unwind;
 use std::sync::Arc;
 
-use poolworks_core::sync::{self, Mutex};
+use poolworks_core::sync::{self, BriefLock};
 
 use super::ScopeCore;
 use super::job::{ErasedTask, ErasedValue};
@@ -25,7 +25,7 @@ use crate::wait::Waiting;
 
 pub(super) struct ForkCell {
     node: Node,
-    stage: Mutex<Stage>,
+    stage: BriefLock<Stage>,
 }
 
 enum Stage {
@@ -42,7 +42,7 @@ impl ForkCell {
         let node = Node::new(unsafe { scope.node.activity() }, id, 1);
         let cell = Arc::new(Self {
             node,
-            stage: Mutex::new(Stage::Queued(task)),
+            stage: BriefLock::new(Stage::Queued(task)),
         });
         scope.with_ledger(|ledger| ledger.forks.insert(id, cell.clone()));
         cell
@@ -60,16 +60,10 @@ impl ForkCell {
     /// Runs the task for the scope, unless its handle has claimed it.
     pub fn run(&self, scope: &ScopeCore) {
         let Some(mut task) = self.claim() else { return };
-        let seat = Seat::current().expect("jobs run in a seat");
+        let seat = Seat::visiting(scope).expect("jobs run during a visit");
         // SAFETY: the node finishes only below, and the caller holds the cell and the scope open.
-        let (activity, node, visit) = unsafe {
-            (
-                self.node.activity(),
-                Unbound::new(&self.node),
-                Unbound::new(scope),
-            )
-        };
-        seat.run_stolen(activity, Some(visit), || {
+        let (activity, node) = unsafe { (self.node.activity(), Unbound::new(&self.node)) };
+        seat.run_forked(activity, || {
             let outcome = scope.attempt(&mut task, ErasedTask::run_erased);
             *self.stage.lock() = outcome.map_or_else(Stage::Failed, Stage::Value);
         });

@@ -5,11 +5,13 @@
 #![allow(unsafe_code)]
 
 use std::mem::{self, MaybeUninit};
+use std::ops::Range;
 
 use poolworks_core::inline_fn::InlineFn;
 
 use super::ScopeCore;
 use super::fork::ForkCell;
+use crate::lane::Shelf;
 use crate::unbound::Unbound;
 
 pub(crate) struct Job {
@@ -89,10 +91,25 @@ impl Job {
         self.kind == Kind(id | Kind::IN_CELL)
     }
 
+    /// Whether this is a forked task that only its handle's index can find.
+    #[inline]
+    fn lacks_cell(&self) -> bool {
+        self.kind != Kind::SPAWNED && self.kind.0 & Kind::IN_CELL == 0
+    }
+
+    /// Moves the job out, and leaves a hole.
+    fn take(&mut self) -> Self {
+        Self {
+            task: self.task.take(),
+            scope: self.scope,
+            kind: mem::replace(&mut self.kind, Kind::HOLE),
+        }
+    }
+
     /// Gives a forked task a cell, in which its handle can find it wherever the job goes.
     #[inline]
     pub fn share(&mut self) {
-        if self.kind != Kind::SPAWNED && self.kind.0 & Kind::IN_CELL == 0 {
+        if self.lacks_cell() {
             let (scope, kind) = (self.scope, Kind(self.kind.0 | Kind::IN_CELL));
             let cell = ForkCell::enrol(&scope, self.kind.0, self.task.take());
             // SAFETY: this job takes the place of one that met the same conditions.
@@ -154,7 +171,13 @@ impl ErasedValue {
 
 /// A thread's private jobs, oldest first. The newest is never a hole.
 #[derive(Default)]
-pub(crate) struct JobStack(Vec<Job>);
+pub(crate) struct JobStack {
+    jobs: Vec<Job>,
+    /// Every job below this index has been given up, and has left a hole.
+    given_up: usize,
+    /// The lowest index of a task that the owner has joined since it last gave up jobs.
+    lowest_joined: usize,
+}
 
 impl JobStack {
     /// How much memory a stack keeps once it has been emptied.
@@ -162,19 +185,19 @@ impl JobStack {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.jobs.is_empty()
     }
 
     /// Returns the job's index.
     #[inline(always)]
     pub fn push(&mut self, job: impl FnOnce() -> Job) -> usize {
-        if self.0.len() == self.0.capacity() {
+        if self.jobs.len() == self.jobs.capacity() {
             self.make_room();
         }
-        let index = self.0.len();
-        self.0.spare_capacity_mut()[0].write(job());
+        let index = self.jobs.len();
+        self.jobs.spare_capacity_mut()[0].write(job());
         // SAFETY: the line above has initialised the new element.
-        unsafe { self.0.set_len(index + 1) };
+        unsafe { self.jobs.set_len(index + 1) };
         index
     }
 
@@ -182,17 +205,23 @@ impl JobStack {
     /// find them by way of a cell.
     #[cold]
     fn make_room(&mut self) {
-        let holes = self.0.iter().filter(|job| job.kind == Kind::HOLE).count();
-        if holes > Self::KEPT_JOBS.max(self.0.len() / 2) {
-            self.0.retain(|job| job.kind != Kind::HOLE);
+        let holes = self
+            .jobs
+            .iter()
+            .filter(|job| job.kind == Kind::HOLE)
+            .count();
+        if holes > Self::KEPT_JOBS.max(self.jobs.len() / 2) {
+            self.jobs.retain(|job| job.kind != Kind::HOLE);
+            self.given_up = 0;
         }
-        self.0.reserve(1);
+        self.jobs.reserve(1);
     }
 
     #[inline(always)]
     fn drop_trailing_holes(&mut self) {
-        while let Some(hole) = self.0.pop_if(|job| job.kind == Kind::HOLE) {
+        while let Some(hole) = self.jobs.pop_if(|job| job.kind == Kind::HOLE) {
             mem::forget(hole); // It holds nothing.
+            self.given_up = self.given_up.min(self.jobs.len());
         }
     }
 
@@ -204,15 +233,15 @@ impl JobStack {
         into: &'a mut MaybeUninit<Job>,
     ) -> Option<&'a mut Job> {
         let index = self
-            .0
+            .jobs
             .len()
             .checked_sub(1)
-            .filter(|&index| self.0[index].scope.is(scope))?;
+            .filter(|&index| self.jobs[index].scope.is(scope))?;
         // SAFETY: the job moves out, and the stack forgets it.
         let job = unsafe {
             into.as_mut_ptr()
-                .copy_from_nonoverlapping(&self.0[index], 1);
-            self.0.set_len(index);
+                .copy_from_nonoverlapping(&self.jobs[index], 1);
+            self.jobs.set_len(index);
             into.assume_init_mut()
         };
         self.drop_trailing_holes();
@@ -221,7 +250,7 @@ impl JobStack {
 
     #[inline(always)]
     fn fork_at(&mut self, index: usize, id: u64) -> Option<&mut Job> {
-        self.0.get_mut(index).filter(|job| job.kind == Kind(id))
+        self.jobs.get_mut(index).filter(|job| job.kind == Kind(id))
     }
 
     /// Moves the forked task `id` to `into` if it is still at `index`.
@@ -232,6 +261,7 @@ impl JobStack {
         id: u64,
         into: &'a mut MaybeUninit<ErasedTask>,
     ) -> Option<&'a mut ErasedTask> {
+        self.lowest_joined = self.lowest_joined.min(index);
         let job = self.fork_at(index, id)?;
         job.kind = Kind::HOLE;
         // SAFETY: the task moves out, and one that does nothing overwrites it.
@@ -251,12 +281,35 @@ impl JobStack {
             .is_some()
     }
 
-    pub fn drain(&mut self) -> impl Iterator<Item = Job> {
-        self.0.drain(..).filter(|job| job.kind != Kind::HOLE)
+    /// The jobs to give up if at most `most_cells` forked tasks may get a cell. They are the oldest,
+    /// unless the owner is joining those.
+    fn portion(&self, most_cells: usize) -> Range<usize> {
+        let Range { start, end } = self.given_up..self.jobs.len();
+        let mut forks = (start..end).filter(|&index| self.jobs[index].lacks_cell());
+        if end - start <= most_cells {
+            0..end
+        } else if self.lowest_joined < start.midpoint(end) {
+            forks.nth_back(most_cells).map_or(0, |kept| kept + 1)..end
+        } else {
+            start..forks.nth(most_cells).unwrap_or(end)
+        }
     }
 
-    /// Gives back the memory of a burst that has passed.
-    pub fn shrink(&mut self) {
-        self.0.shrink_to(Self::KEPT_JOBS.max(self.0.len() * 2));
+    /// Moves jobs to `shelf`: all of them, unless over `most_cells` would need a cell. The rest keep
+    /// their indices.
+    pub fn give_up(&mut self, most_cells: usize, shelf: &mut Shelf) {
+        let portion = self.portion(most_cells);
+        self.lowest_joined = usize::MAX;
+        let is_job = |job: &Job| job.kind != Kind::HOLE;
+        if portion.end < self.jobs.len() {
+            self.given_up = portion.end;
+            return shelf.add_jobs(self.jobs[portion].iter_mut().map(Job::take).filter(is_job));
+        }
+        shelf.add_jobs(self.jobs.drain(portion).filter(is_job));
+        self.given_up = self.given_up.min(self.jobs.len());
+        self.drop_trailing_holes();
+        // The memory of a burst goes back once it has passed.
+        self.jobs
+            .shrink_to(Self::KEPT_JOBS.max(self.jobs.len() * 4));
     }
 }
