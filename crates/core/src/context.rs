@@ -8,6 +8,7 @@
 use std::cell::Cell;
 use std::ptr;
 
+use crate::errand::Errands;
 use crate::pool::{Pool, PoolCore};
 use crate::task::Status;
 use crate::worker::Worker;
@@ -38,6 +39,8 @@ fn lend<T, R>(slot: &Cell<*const ()>, value: Option<&T>, body: impl FnOnce() -> 
 pub struct Context<'a> {
     task: Option<&'a Status>,
     pool: Option<&'a PoolCore>,
+    /// Set in the link under which a worker of `pool` runs its tasks.
+    errands: Option<&'a Errands>,
     outer: Option<&'a Context<'a>>,
 }
 
@@ -55,14 +58,19 @@ impl Context<'_> {
         CONTEXT.with(|slot| lend(slot, context, body))
     }
 
-    /// Runs `body` as work of `pool`, within the current context.
     #[inline]
-    pub fn in_pool<R>(pool: &PoolCore, body: impl FnOnce() -> R) -> R {
+    fn link<R>(
+        task: Option<&Status>,
+        pool: Option<&PoolCore>,
+        errands: Option<&Errands>,
+        body: impl FnOnce() -> R,
+    ) -> R {
         Self::with_current(|outer| {
             Self::adopt(
                 Some(&Context {
-                    task: None,
-                    pool: Some(pool),
+                    task,
+                    pool,
+                    errands,
                     outer,
                 }),
                 body,
@@ -70,19 +78,34 @@ impl Context<'_> {
         })
     }
 
-    /// Runs the body of a task that has a handle.
-    pub(crate) fn in_task(task: &Status, pool: Option<&PoolCore>, body: &mut dyn FnMut()) {
-        Self::with_current(|outer| {
-            let context = Context {
-                task: Some(task),
-                pool,
-                outer,
-            };
-            Self::adopt(Some(&context), || match SCHEDULER.with(Cell::get) {
-                Some(scheduler) => scheduler.in_new_context(body),
-                None => body(),
-            });
-        });
+    /// Runs `body` as work of `pool`, within the current context.
+    #[inline]
+    pub fn in_pool<R>(pool: &PoolCore, body: impl FnOnce() -> R) -> R {
+        Self::link(None, Some(pool), None, body)
+    }
+
+    /// Runs the body of a task that has a cell.
+    #[inline]
+    pub(crate) fn in_task<R>(
+        task: &Status,
+        pool: Option<&PoolCore>,
+        body: impl FnOnce() -> R,
+    ) -> R {
+        Self::link(Some(task), pool, None, || {
+            through_scheduler(|scheduler, body| scheduler.in_new_context(body), body)
+        })
+    }
+
+    /// Lends the errands of the worker of `pool` that the calling code holds up, if there is one.
+    pub(crate) fn with_errands_for<R>(
+        pool: &PoolCore,
+        post: impl FnOnce(&Errands) -> R,
+    ) -> Option<R> {
+        Self::with_current(|first| {
+            let chain = std::iter::successors(first, |link| link.outer);
+            let mut links = chain.filter(|link| link.pool.is_some_and(|own| ptr::eq(own, pool)));
+            links.find_map(|link| link.errands).map(post)
+        })
     }
 
     fn chain_has(test: impl Fn(&Context<'_>) -> bool) -> bool {
@@ -112,9 +135,10 @@ impl Context<'_> {
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.cancellers().any(|link| {
-            link.task.is_some_and(Status::is_cancelled)
-                || link.pools().any(|pool| pool.state() == RunState::Stop)
+        self.cancellers().any(|link| match link.task {
+            // A task that runs on its submitter can outlast the pool.
+            Some(task) => task.flags().is_cancelled() || link.pools().any(PoolCore::was_stopped),
+            None => link.pools().any(|pool| pool.state() == RunState::Stop),
         })
     }
 
@@ -137,6 +161,7 @@ pub fn with_worker<R>(read: impl FnOnce(Option<&Worker>) -> R) -> R {
 }
 
 pub(crate) fn as_worker<R>(worker: &Worker, body: impl FnOnce() -> R) -> R {
+    let body = || Context::link(None, Some(&worker.core), worker.errands.as_ref(), body);
     WORKER.with(|slot| lend(slot, Some(worker), body))
 }
 
@@ -147,6 +172,9 @@ pub trait Scheduler: Sync {
 
     /// Runs `body` once. The current [`Context`] has just changed.
     fn in_new_context(&self, body: &mut dyn FnMut());
+
+    /// The addresses of the waits that cannot end before the running code has.
+    fn awaited_by(&self) -> Vec<usize>;
 }
 
 /// Sets the calling thread's scheduler and returns the one before it.
@@ -164,10 +192,27 @@ pub unsafe fn set_scheduler(
 
 /// Runs code that may block for long. Every wait of the library goes through here (guarantee 4).
 pub fn blocking<R>(wait: impl FnOnce() -> R) -> R {
+    through_scheduler(|scheduler, wait| scheduler.blocking(wait), wait)
+}
+
+/// Runs `body`, by way of `method` if the thread has a scheduler.
+#[inline]
+fn through_scheduler<R>(
+    method: fn(&(dyn Scheduler + 'static), &mut dyn FnMut()),
+    body: impl FnOnce() -> R,
+) -> R {
     let Some(scheduler) = SCHEDULER.with(Cell::get) else {
-        return wait();
+        return body();
     };
-    let (mut wait, mut result) = (Some(wait), None);
-    scheduler.blocking(&mut || result = wait.take().map(|wait| wait()));
-    result.expect("a scheduler runs the wait once")
+    let (mut body, mut result) = (Some(body), None);
+    method(scheduler, &mut || result = body.take().map(|body| body()));
+    result.expect("a scheduler runs the closure once")
+}
+
+/// See [`Scheduler::awaited_by`].
+pub(crate) fn awaited_by() -> Vec<usize> {
+    SCHEDULER
+        .with(Cell::get)
+        .map(Scheduler::awaited_by)
+        .unwrap_or_default()
 }

@@ -7,7 +7,7 @@
 
 use crate::context::Context;
 use crate::pool::{Pool, PoolCore, WhenFull};
-use crate::task::{Claim, Host, Runnable};
+use crate::task::{Claim, Host};
 use crate::{Panic, Rejected, Task};
 
 impl PoolCore {
@@ -45,8 +45,8 @@ impl PoolCore {
         Context::in_pool(self, || task.run_with(&mut Forwarded(self)));
     }
 
-    pub(crate) fn run_forwarded_claim(&self, cell: &dyn Runnable, claim: Claim) {
-        cell.run(claim, &mut Forwarded(self));
+    pub(crate) fn run_forwarded_claim(&self, claim: Claim) {
+        claim.run(&mut Forwarded(self));
     }
 }
 

@@ -5,6 +5,7 @@
 //! says where a worker finds its next task, and gets the rest from [`pool::PoolCore`].
 
 pub mod context;
+pub mod errand;
 pub mod idle;
 pub mod inline_fn;
 pub mod notifier;
@@ -13,6 +14,7 @@ pub mod queue;
 pub mod room;
 pub mod settings;
 pub mod sync;
+pub mod task;
 pub mod time;
 pub mod worker;
 
@@ -31,7 +33,6 @@ mod ownership;
 mod panic;
 mod service;
 mod stats;
-mod task;
 mod threads;
 mod tuning;
 
@@ -47,6 +48,4 @@ pub use ownership::{Owner, Shared};
 pub use panic::Panic;
 pub use service::{CloseReport, ExecutorService};
 pub use stats::{Stats, WorkerStats};
-#[doc(hidden)]
-pub use task::{AnyHandle, Deferred};
 pub use task::{Canceller, Task, TaskError, TaskHandle};

@@ -38,7 +38,9 @@ pub enum RunState {
 
 const STATE: usize = 0b111;
 const STARTING: usize = 0b1000;
-const ONE_WORKER: usize = 0b1_0000;
+/// The pool has been in `Stop`.
+const STOPPED: usize = 0b1_0000;
+const ONE_WORKER: usize = 0b10_0000;
 
 fn state_of(word: usize) -> RunState {
     match word & STATE {
@@ -64,12 +66,17 @@ impl Lifecycle {
         self.0.load(Acquire) / ONE_WORKER
     }
 
+    pub fn was_stopped(&self) -> bool {
+        self.0.load(Acquire) & STOPPED != 0
+    }
+
     fn update(&self, change: impl FnMut(usize) -> Option<usize>) -> bool {
         self.0.fetch_update(AcqRel, Acquire, change).is_ok()
     }
 
     pub fn advance(&self, to: RunState) {
-        self.update(|word| (state_of(word) < to).then_some(word & !STATE | to as usize));
+        let new = to as usize | if to == RunState::Stop { STOPPED } else { 0 };
+        self.update(|word| (state_of(word) < to).then_some(word & !STATE | new));
     }
 
     /// Announces a start, unless `limit` workers exist or the state is past `latest`. The caller
@@ -99,7 +106,8 @@ impl Lifecycle {
     pub fn begin_tidying(&self) -> bool {
         self.update(|word| {
             let ending = matches!(state_of(word), RunState::Shutdown | RunState::Stop);
-            (ending && word & !STATE == 0).then_some(RunState::Tidying as usize)
+            (ending && word & !(STATE | STOPPED) == 0)
+                .then_some(word & STOPPED | RunState::Tidying as usize)
         })
     }
 }

@@ -13,7 +13,7 @@ use crate::lifecycle::Lifecycle;
 use crate::notifier::Notifier;
 use crate::settings::Settings;
 use crate::sync::{CachePadded, Mutex};
-use crate::task::{Body, Claim, Host, Kind, Runnable};
+use crate::task::{Body, Claim, Host, Kind};
 use crate::threads::Threads;
 use crate::tuning::Tuning;
 use crate::worker::{self, Retired, Worker};
@@ -67,6 +67,11 @@ pub trait Pool: Send + Sync + 'static {
 
     /// Whether a worker without a task is sure to come to the queue.
     fn has_free_worker(&self) -> bool;
+
+    /// Whether another thread stands in for a worker that waits, which then needs no errands.
+    fn has_spares(&self) -> bool {
+        false
+    }
 
     /// Whether the pool belongs to the whole process, and so ignores shutdown.
     fn is_permanent(&self) -> bool {
@@ -171,6 +176,10 @@ impl PoolCore {
     #[inline]
     pub fn state(&self) -> RunState {
         self.lifecycle.state()
+    }
+
+    pub(crate) fn was_stopped(&self) -> bool {
+        self.lifecycle.was_stopped()
     }
 
     /// The number of workers that exist and have not retired.
@@ -344,18 +353,18 @@ impl PoolCore {
                 self.contain(|| drop(closure));
             }
             Body::Tracked(mut tracked) => {
-                if let Some((cell, claim)) = tracked.claim() {
-                    self.abandon(&*cell, claim, why);
+                if let Some(claim) = tracked.claim() {
+                    self.abandon(claim, why);
                 }
             }
         }
     }
 
-    pub(crate) fn abandon(mut self: &Self, cell: &dyn Runnable, claim: Claim, why: Kind) {
-        if !claim.was_given_back {
+    pub(crate) fn abandon(mut self: &Self, claim: Claim, why: Kind) {
+        if !claim.before.is_given_back() {
             self.count_unrun(&why);
         }
-        cell.abandon(claim, why, &mut self);
+        claim.abandon(why, &mut self);
     }
 
     fn count_unrun(&self, why: &Kind) {

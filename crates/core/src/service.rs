@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::batch::Batch;
 use crate::notifier::Notifier;
 use crate::sync::Mutex;
+use crate::task::Queueing;
 use crate::time::Deadline;
 use crate::{
     CompletionService, Executor, InvokeAnyError, Rejected, RunState, Stats, Task, TaskError,
@@ -140,9 +141,13 @@ pub trait ExecutorService: Executor {
 
     /// Shuts down, waits up to `timeout` for accepted tasks, and then calls
     /// [`shutdown_now`](Self::shutdown_now). It does not wait for tasks that are running by then.
+    ///
+    /// The pool's own thread cannot wait for it, so there this calls `shutdown_now` at once.
     fn close(&self, timeout: Duration) -> CloseReport {
         self.shutdown();
         let terminated = self.await_termination(timeout);
+        // Some tasks stop as soon as they are asked to.
+        let running_at_deadline = self.stats().active;
         let unstarted = if terminated {
             Vec::new()
         } else {
@@ -151,7 +156,7 @@ pub trait ExecutorService: Executor {
         CloseReport {
             terminated,
             unstarted,
-            still_running: self.stats().active,
+            still_running: self.stats().active.max(running_at_deadline),
         }
     }
 

@@ -39,6 +39,26 @@ mod platform {
     pub use crate::brief_lock::{BriefGuard, BriefLock};
     pub use std::thread::{JoinHandle, Thread, current as current_thread, yield_now};
 
+    /// An `UnsafeCell` with the interface of loom's.
+    #[derive(Debug)]
+    pub struct Racy<T: ?Sized>(std::cell::UnsafeCell<T>);
+
+    impl<T> Racy<T> {
+        /// A cell that holds `value`.
+        #[inline(always)]
+        pub fn new(value: T) -> Self {
+            Self(value.into())
+        }
+    }
+
+    impl<T: ?Sized> Racy<T> {
+        /// Lends a pointer to the value, for one use that no other may overlap.
+        #[inline(always)]
+        pub fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
+            access(self.0.get())
+        }
+    }
+
     /// Sleeps until this thread is unparked or the deadline passes. May return early.
     pub fn park(deadline: Deadline) {
         match deadline.remaining() {
@@ -64,6 +84,7 @@ mod platform {
 
     // The real one polls, which would swamp every model but its own.
     pub use super::{Mutex as BriefLock, MutexGuard as BriefGuard};
+    pub use loom::cell::UnsafeCell as Racy;
     pub use loom::thread::{JoinHandle, yield_now};
     pub use loom::thread_local as loom_thread_local;
 

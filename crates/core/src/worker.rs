@@ -3,26 +3,28 @@
 use std::panic::Location;
 use std::sync::Arc;
 use std::time::Instant;
-use std::{fmt, ptr};
+use std::{fmt, mem, ptr};
 
 pub use crate::counters::Counter;
 
 use crate::context::{Context, as_worker};
 use crate::counters::WorkerCounters;
+use crate::errand::Errands;
 use crate::idle::{Sleeper, Spinner};
 use crate::pool::{Pool, PoolCore};
 use crate::sync::CachePadded;
-use crate::task::{Body, Claim, Host, Kind, Runnable, Tracked, has_expired};
+use crate::task::{Body, Claim, Host, Kind, Tracked, has_expired};
 use crate::time::Deadline;
 use crate::{Panic, Task, TaskInfo};
 
 /// A pool's thread, as the code on that thread sees it.
 pub struct Worker {
     pool: Arc<dyn Pool>,
-    core: Arc<PoolCore>,
+    pub(crate) core: Arc<PoolCore>,
     counters: Arc<CachePadded<WorkerCounters>>,
     sleeper: Arc<Sleeper>,
     spinner: Spinner,
+    pub(crate) errands: Option<Errands>,
 }
 
 /// Proof that a worker has taken itself out of its pool's count.
@@ -36,6 +38,7 @@ pub(crate) fn main(pool: Arc<dyn Pool>, core: Arc<PoolCore>, id: u64, first: Opt
         counters: core.counters.add_worker(id),
         sleeper: Arc::new(Sleeper::for_current_thread()),
         spinner: Spinner::new(),
+        errands: (!pool.has_spares()).then(Errands::for_current_thread),
         pool,
         core,
     };
@@ -121,15 +124,15 @@ impl Worker {
         origin: &'static Location<'static>,
         ended: &mut dyn FnMut(),
     ) {
-        let Some((cell, claim)) = tracked.claim() else {
+        let Some(claim) = tracked.claim() else {
             return;
         };
         let Some(mut notes) = tracked.notes.take() else {
-            return self.run_claimed(&*cell, claim, origin, None, ended);
+            return self.run_claimed(claim, origin, None, ended);
         };
         if has_expired(notes.deadline) {
             ended();
-            return self.core.abandon(&*cell, claim, Kind::Expired);
+            return self.core.abandon(claim, Kind::Expired);
         }
         let counters = &self.core.counters;
         let sample = notes
@@ -143,19 +146,18 @@ impl Worker {
             ended();
         };
         let name = notes.name.take();
-        self.run_claimed(&*cell, claim, origin, name, &mut ended);
+        self.run_claimed(claim, origin, name, &mut ended);
     }
 
     pub(crate) fn run_claimed(
         &self,
-        cell: &dyn Runnable,
         claim: Claim,
         origin: &'static Location<'static>,
         name: Option<Arc<str>>,
         ended: &mut dyn FnMut(),
     ) {
         let running = Running::begin(self, origin, name);
-        cell.run(claim, &mut Hosting { running, ended });
+        claim.run(&mut Hosting { running, ended });
     }
 
     /// Shows this worker as busy while it does forked work, which is not counted as a task.
@@ -196,9 +198,10 @@ impl<'a> Running<'a> {
         counters.sequence.bump();
         let outer_origin = counters.task_origin.load();
         counters.task_origin.store(Some(origin));
-        let outer_name = name
-            .clone()
-            .and_then(|name| counters.task_name.lock().replace(name));
+        let renames = name.is_some() || outer_origin.is_some();
+        let outer_name = renames
+            .then(|| mem::replace(&mut *counters.task_name.lock(), name.clone()))
+            .flatten();
         let running = Self {
             worker,
             origin,
@@ -219,7 +222,7 @@ impl<'a> Running<'a> {
         }
         ended();
         let counters = &self.worker.counters;
-        if self.name.is_some() {
+        if self.name.is_some() || self.outer_name.is_some() {
             *counters.task_name.lock() = self.outer_name.take();
         }
         if panicked {

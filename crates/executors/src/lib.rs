@@ -7,9 +7,8 @@ mod thread_pool;
 
 pub use factory::Executors;
 pub use scheduled::{
-    AfterPanic, ManualClock, MissedTicks, PeriodicCanceller, PeriodicHandle, Repeat,
-    ScheduledThreadPoolBuilder, ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle,
-    TimerHandle,
+    AfterPanic, ManualClock, MissedTicks, PeriodicHandle, Repeat, ScheduledThreadPoolBuilder,
+    ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle, TimerHandle,
 };
 pub use thread_pool::{
     Queue, Rejection, RejectionHandler, ThreadPoolBuilder, ThreadPoolExecutor, ThreadPoolHandle,

@@ -81,11 +81,16 @@ impl Node {
         self.lineage
     }
 
+    /// This node and its ancestors, the nearest first.
+    pub fn path(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |node| node.origin.node.as_deref())
+    }
+
     /// Whether `other` is this node or lies under it.
     pub fn covers(&self, other: &Node) -> bool {
-        let mut path = std::iter::successors(Some(other), |node| node.origin.node.as_deref());
         other.lineage & self.mark != 0
-            && path
+            && other
+                .path()
                 .find(|node| node.depth <= self.depth)
                 .is_some_and(|n| std::ptr::eq(n, self))
     }

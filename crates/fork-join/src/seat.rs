@@ -13,7 +13,7 @@ use poolworks_core::context::{self, Context, Scheduler};
 
 use crate::frame::{FrameRef, Header};
 use crate::lane::{self, Extent, News, OwnLane};
-use crate::node::Activity;
+use crate::node::{Activity, Node};
 use crate::pool::{self, Shared, Urgency};
 use crate::scope::{JobStack, ScopeCore};
 use crate::unbound::Unbound;
@@ -371,5 +371,13 @@ impl Scheduler for Waits {
             Extent::All,
             body,
         );
+    }
+
+    fn awaited_by(&self) -> Vec<usize> {
+        let activity = Seat::current()
+            .expect("the scheduler is set with the seat")
+            .activity();
+        let nodes = activity.node().into_iter().flat_map(Node::path);
+        nodes.map(|node| node.key().address).collect()
     }
 }

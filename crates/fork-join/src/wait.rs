@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use poolworks_core::context::blocking;
+use poolworks_core::errand;
 use poolworks_core::idle::Spinner;
 use poolworks_core::sync::{self, LOOM};
 use poolworks_core::time::Deadline;
@@ -43,7 +44,9 @@ impl Seat {
         self.announcing(self.lane.arm_if_cheap());
         while !node.is_finished() {
             // Only this call's frame stays on the stack under the stolen work.
-            if let Some(loot) = search(thief, node).or_else(|| park(thief, node)) {
+            if let Some(errand) = errand::take(node.key().address) {
+                errand();
+            } else if let Some(loot) = search(thief, node).or_else(|| park(thief, node)) {
                 loot.run(self);
             }
         }
@@ -52,6 +55,10 @@ impl Seat {
     fn park_until_finished(self, node: &Node) {
         Spinner::with_local(|spinner| spinner.spin_until(|| node.is_finished()));
         while !node.is_finished() {
+            if let Some(errand) = errand::take(node.key().address) {
+                errand();
+                continue;
+            }
             let _listed = self.pool.waiters.register(node, Waiting::Blocked, false);
             if !node.is_finished() {
                 sync::park(Deadline::Never);
@@ -105,6 +112,9 @@ fn park(thief: Thief<'_>, node: &Node) -> Option<Loot> {
             if !pool.waiters.has_helper_for(node) {
                 return None;
             }
+        }
+        if errand::is_posted(node.key().address) {
+            return None;
         }
         match armed {
             true => sync::park(Deadline::Never),

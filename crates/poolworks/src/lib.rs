@@ -49,10 +49,10 @@ mod types {
     };
     #[doc(inline)]
     pub use poolworks_executors::{
-        AfterPanic, Executors, ManualClock, MissedTicks, PeriodicCanceller, PeriodicHandle, Queue,
-        Rejection, RejectionHandler, Repeat, ScheduledThreadPoolBuilder,
-        ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle, ThreadPoolBuilder,
-        ThreadPoolExecutor, ThreadPoolHandle, TimerHandle,
+        AfterPanic, Executors, ManualClock, MissedTicks, PeriodicHandle, Queue, Rejection,
+        RejectionHandler, Repeat, ScheduledThreadPoolBuilder, ScheduledThreadPoolExecutor,
+        ScheduledThreadPoolHandle, ThreadPoolBuilder, ThreadPoolExecutor, ThreadPoolHandle,
+        TimerHandle,
     };
     #[doc(inline)]
     pub use poolworks_fork_join::{

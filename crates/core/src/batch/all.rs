@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Batch;
-use crate::task::Kind;
+use crate::task::{Kind, Submitted};
 use crate::time::Deadline;
 use crate::{Rejected, TaskError, TaskHandle, cancel, is_cancelled};
 
@@ -39,9 +39,7 @@ impl Batch<'_> {
         let mut outcomes = Vec::with_capacity(total);
         cancel::interruptibly(|| {
             while let Some(handle) = unjoined.0.front_mut().filter(|_| !self.is_cut_short()) {
-                if self.limit == Deadline::Never {
-                    handle.help();
-                }
+                let _errand = (self.limit == Deadline::Never).then(|| handle.submission().help());
                 match handle.wait_unless(self.limit, is_cancelled) {
                     Err(error) if error.is_timeout() => break,
                     outcome => outcomes.push(outcome),

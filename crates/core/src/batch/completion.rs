@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use crate::notifier::Notifier;
 use crate::sync::Mutex;
+use crate::task::{Submission, Submitted};
 use crate::time::Deadline;
 use crate::{Executor, ExecutorHandle, Rejected, TaskError, TaskHandle};
 
@@ -144,10 +145,10 @@ impl<T> CompletionService<T> {
             if next.is_some() || self.is_empty() || limit.has_passed() || give_up() {
                 return next;
             }
-            let mut until = limit;
+            let (mut until, mut errand) = (limit, None);
             if limit == Deadline::Never {
                 let oldest = self.pending.first_entry()?;
-                if oldest.get().would_deadlock() {
+                if oldest.get().submission().would_deadlock() {
                     let (number, handle) = oldest.remove_entry();
                     if self.cancel_on_drop {
                         handle.cancel();
@@ -155,21 +156,30 @@ impl<T> CompletionService<T> {
                     return Some((number, Err(TaskError::deadlock())));
                 }
                 match self.next_to_help() {
-                    Some(handle) if handle.help_if_stranded() => continue,
+                    Some(task) if task.is_stranded() => {
+                        errand = task.help();
+                        if errand.is_none() {
+                            continue;
+                        }
+                    }
                     Some(_) => until = Deadline::after(RECHECK),
                     None => {}
                 }
             }
             let has_news = || !self.ended.numbers.lock().is_empty() || give_up();
             self.ended.grew.wait_until(until, has_news);
+            drop(errand);
         }
     }
 
-    fn next_to_help(&mut self) -> Option<&TaskHandle<T>> {
-        let mut candidates = self.pending.range(self.help_from..);
-        let found = candidates.find(|(_, handle)| handle.may_help() && handle.is_queued());
-        self.help_from = found.map_or(self.added, |(&number, _)| number);
-        found.map(|(_, handle)| handle)
+    fn next_to_help(&mut self) -> Option<Submission<'_>> {
+        let mut tasks = self
+            .pending
+            .range(self.help_from..)
+            .map(|(&number, handle)| (number, handle.submission()));
+        let found = tasks.find(|(_, task)| task.may_help() && task.is_queued());
+        self.help_from = found.map_or(self.added, |(number, _)| number);
+        found.map(|(_, task)| task)
     }
 }
 

@@ -26,6 +26,7 @@ use crate::pool::Sampler;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::{AtomicBool, AtomicI64};
 use crate::sync::{BriefGuard, BriefLock, CachePadded};
+use crate::task::Queueing;
 use crate::worker::Counter;
 use buckets::{Buckets, Chunk};
 

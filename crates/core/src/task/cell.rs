@@ -1,195 +1,268 @@
-//! The one allocation that a task and its handle share: first the closure, then the outcome.
+//! The one allocation that a task and its handle share. The rules are in [`status`](super::status).
+//!
+//! An `Arc` around a lock would be safe code, and costs the submitter twice as many atomic
+//! operations.
+#![allow(unsafe_code)]
 
 use std::mem;
-use std::sync::Arc;
+use std::ptr::NonNull;
 use std::task::{Poll, Waker};
 
 use super::error::{Kind, TaskError};
-use super::status::{Claim, Status};
-use crate::Panic;
+use super::host::Host;
+use super::stage::{AnyStage, Stage};
+use super::status::{Flags, Status};
 use crate::context::Context;
 use crate::notifier::wake;
-use crate::pool::PoolCore;
-use crate::sync::BriefLock;
+use crate::sync::{BriefLock, Racy};
 
-/// Whoever runs or abandons a task.
-pub(crate) trait Host {
-    /// The pool whose `shutdown_now` cancels the task.
-    fn pool(&self) -> Option<&PoolCore>;
-
-    /// Called between the end of the body and the moment that a joiner can see it.
-    fn ended(&mut self, _panicked: bool) {}
-
-    /// Called when the task turns out to be past its deadline.
-    fn expired(&mut self) {}
-
-    /// Takes a panic that no handle will see.
-    fn report(&mut self, panic: Panic);
-
-    fn contain(&mut self, body: &mut dyn FnMut()) {
-        Panic::catch(body).unwrap_or_else(|panic| self.report(panic));
-    }
-}
-
-/// A cell as a pool sees it.
-pub(crate) trait Runnable: Send + Sync {
-    fn status(&self) -> &Status;
-
-    fn run(&self, claim: Claim, host: &mut dyn Host);
-
-    /// Drops the closure and resolves the handle with `why`.
-    fn abandon(&self, claim: Claim, why: Kind, host: &mut dyn Host);
-}
-
-/// A cell as its handle sees it.
-pub(crate) trait Joinable<T>: Runnable {
-    /// Takes the outcome, or else stores `waker` for when there is one.
-    fn poll(&self, waker: &Waker) -> Poll<Result<T, TaskError>>;
-
-    /// Calls `waker` once there is an outcome, which may be now.
-    fn watch(&self, waker: Waker);
-
-    /// Gives up the outcome, present or future.
-    fn detach(&self, host: &mut dyn Host);
-}
-
-pub(super) struct Cell<F, T> {
+#[repr(C)]
+struct Cell<S: ?Sized> {
     status: Status,
-    slot: BriefLock<Slot<F, T>>,
+    /// Empty once the handle has taken the outcome or is gone. With T4, freeing a cell thus runs no
+    /// user code.
+    waker: BriefLock<Option<Waker>>,
+    stage: Racy<S>,
 }
 
-struct Slot<F, T> {
-    stage: Stage<F, T>,
-    /// `None` once the handle is gone.
-    waker: Option<Waker>,
-}
+/// Counts as one holder of a cell (T6).
+pub(crate) struct CellRef(NonNull<Cell<dyn AnyStage>>);
 
-enum Stage<F, T> {
-    Waiting(F),
+// SAFETY: the stage is `Send`, and by T1 and T4 one thread at a time uses it. The rest is `Sync`.
+unsafe impl Send for CellRef {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for CellRef {}
+
+#[must_use]
+pub(crate) enum Cancel {
+    Unstarted(Claim),
     Running,
-    Ended(Result<T, TaskError>),
-    Taken,
+    TooLate,
 }
 
-impl<F: FnOnce() -> T, T> Cell<F, T> {
-    pub fn new(closure: F) -> Arc<Self> {
-        let slot = Slot {
-            stage: Stage::Waiting(closure),
-            waker: Some(Waker::noop().clone()),
-        };
-        Arc::new(Self {
-            status: Status::default(),
-            slot: BriefLock::new(slot),
-        })
+impl CellRef {
+    /// The result is one of the holders that `status` counts.
+    #[inline(always)]
+    fn new<T: Send + 'static>(
+        status: Status,
+        closure: impl FnOnce() -> T + Send + 'static,
+    ) -> Self {
+        let cell: Box<Cell<dyn AnyStage>> = Box::new(Cell {
+            status,
+            waker: BriefLock::new(None),
+            stage: Racy::new(Stage::Waiting(closure)),
+        });
+        Self(NonNull::from(Box::leak(cell)))
     }
 
-    fn take_closure(&self, _: Claim) -> Option<F> {
-        match mem::replace(&mut self.slot.lock().stage, Stage::Running) {
-            Stage::Waiting(closure) => Some(closure),
-            _ => unreachable!("a task is claimed once"),
+    #[inline]
+    pub fn without_handle(closure: impl FnOnce() + Send + 'static) -> Self {
+        Self::new(Status::without_handle(), closure)
+    }
+
+    #[inline(always)]
+    pub fn with_receipt<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
+        closure: F,
+    ) -> (Self, Receipt<T>) {
+        let cell = Self::new(Status::with_handle(), closure);
+        let receipt = Receipt {
+            cell: Self(cell.0),
+            // SAFETY: the caller passes this cell's stage, which is of this type, and has it to itself.
+            take: |stage| unsafe { (*stage.cast::<Stage<F, T>>()).take_outcome() },
+        };
+        (cell, receipt)
+    }
+
+    #[inline]
+    fn cell(&self) -> &Cell<dyn AnyStage> {
+        // SAFETY: the cell lives while it has a holder (T6).
+        unsafe { self.0.as_ref() }
+    }
+
+    #[inline]
+    pub fn status(&self) -> &Status {
+        &self.cell().status
+    }
+
+    /// The right to run the task, unless it has been claimed.
+    #[inline]
+    pub fn into_claim(self) -> Option<Claim> {
+        let before = self.status().claim(0)?;
+        Some(Claim::new(self, before))
+    }
+
+    /// Like `into_claim`, and keeps this reference.
+    pub fn claim(&self) -> Option<Claim> {
+        let before = self.status().claim(1)?;
+        Some(Claim::new(Self(self.0), before))
+    }
+
+    #[inline]
+    pub fn cancel(&self) -> Cancel {
+        match self.status().cancel() {
+            None => Cancel::TooLate,
+            Some(before) if before.is_claimed() => Cancel::Running,
+            Some(before) => Cancel::Unstarted(Claim::new(Self(self.0), before)),
         }
     }
 
-    fn resolve(&self, outcome: Result<T, TaskError>, host: &mut dyn Host) {
-        let mut slot = self.slot.lock();
-        let Some(waker) = &mut slot.waker else {
-            drop(slot);
-            self.status.publish();
-            return throw_away(outcome, host);
-        };
-        let waker = mem::replace(waker, Waker::noop().clone());
-        slot.stage = Stage::Ended(outcome);
-        drop(slot);
-        self.status.publish();
-        wake(waker);
+    /// # Safety
+    ///
+    /// The stage is the caller's, by T1 or T4.
+    #[inline]
+    unsafe fn with_stage<R>(&self, edit: impl FnOnce(&mut dyn AnyStage) -> R) -> R {
+        // SAFETY: promised by the caller.
+        self.cell()
+            .stage
+            .with_mut(|stage| edit(unsafe { &mut *stage }))
+    }
+
+    /// # Safety
+    ///
+    /// As for `with_stage`.
+    unsafe fn discard(&self, why: Kind, host: &mut dyn Host) {
+        // SAFETY: promised by the caller.
+        if let Some(panic) = unsafe { self.with_stage(|stage| stage.discard(why)) } {
+            host.report(panic);
+        }
+    }
+
+    /// A waker is foreign code, so it is called or dropped by the caller, without the lock.
+    fn replace_waker(&self, waker: Option<Waker>) -> Option<Waker> {
+        mem::replace(&mut self.cell().waker.lock(), waker)
+    }
+
+    #[inline]
+    fn take_waker(&self, flags: Flags) -> Option<Waker> {
+        flags.is_watched().then(|| self.replace_waker(None))?
     }
 }
 
-/// Disposes of an outcome that nobody will see, without losing a panic (guarantee 3).
-fn throw_away<T>(outcome: Result<T, TaskError>, host: &mut dyn Host) {
-    let panic = match outcome {
-        Ok(value) => Panic::catch(|| drop(value)).err(),
-        Err(error) => error.into_panic().ok(),
-    };
-    if let Some(panic) = panic {
-        host.report(panic);
+impl Clone for CellRef {
+    fn clone(&self) -> Self {
+        self.status().hold();
+        Self(self.0)
     }
 }
 
-impl<F: FnOnce() -> T + Send, T: Send> Runnable for Cell<F, T> {
-    fn status(&self) -> &Status {
-        &self.status
+impl Drop for CellRef {
+    #[inline]
+    fn drop(&mut self) {
+        if self.status().let_go() {
+            // SAFETY: `new` leaked this box, and nobody else holds it (T6).
+            drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+        }
+    }
+}
+
+/// The right to a task's closure, and the duty to resolve its handle (T1).
+#[must_use = "the task's handle waits until it is run or abandoned"]
+pub(crate) struct Claim {
+    cell: CellRef,
+    /// If the task was queued, the claimer must tell the pool that it has left (T2).
+    pub before: Flags,
+}
+
+impl Claim {
+    #[inline]
+    fn new(cell: CellRef, before: Flags) -> Self {
+        Self { cell, before }
     }
 
-    fn run(&self, claim: Claim, host: &mut dyn Host) {
-        let (mut closure, mut result) = (self.take_closure(claim), None);
-        Context::in_task(&self.status, host.pool(), &mut || {
-            result = closure.take().map(Panic::catch);
-        });
-        let result = result.expect("the body runs once");
-        let panicked = result.is_err();
-        let mut outcome = result.map_err(|panic| TaskError(Kind::Panicked(panic)));
-
-        let settled = self.status.settle();
-        if settled.cancelled || settled.detached {
-            throw_away(
-                mem::replace(&mut outcome, Err(TaskError(Kind::Cancelled))),
-                host,
-            );
+    #[inline]
+    pub fn run(self, host: &mut dyn Host) {
+        let cell = &self.cell;
+        // SAFETY: the stage is the claimer's (T1).
+        let body = || unsafe { cell.with_stage(|stage| stage.run()) };
+        let panicked = Context::in_task(cell.status(), host.pool(), body);
+        let settled = cell.status().settle();
+        if settled.is_cancelled() || settled.is_detached() {
+            // SAFETY: it still is.
+            unsafe { cell.discard(Kind::Cancelled, host) };
         }
         host.ended(panicked);
-        self.resolve(outcome, host);
+        self.publish(host);
     }
 
-    fn abandon(&self, claim: Claim, why: Kind, host: &mut dyn Host) {
-        let why = if self.status.settle().cancelled {
-            Kind::Cancelled
-        } else {
-            why
-        };
-        let mut closure = self.take_closure(claim);
-        host.contain(&mut || drop(closure.take()));
-        self.resolve(Err(TaskError(why)), host);
+    /// Drops the closure and resolves the handle with `why`.
+    pub fn abandon(self, why: Kind, host: &mut dyn Host) {
+        let status = self.cell.status();
+        let is_cancelled = status.flags().is_cancelled() || status.settle().is_cancelled();
+        let why = if is_cancelled { Kind::Cancelled } else { why };
+        // SAFETY: the stage is the claimer's (T1).
+        unsafe { self.cell.discard(why, host) };
+        self.publish(host);
+    }
+
+    #[inline]
+    fn publish(self, host: &mut dyn Host) {
+        let before = self.cell.status().publish();
+        if before.needs_no_delivery() {
+            // That has let go of the cell, which may be gone by now.
+            return mem::forget(self);
+        }
+        if before.is_detached() {
+            // SAFETY: the stage has stayed the claimer's (T4).
+            unsafe { self.cell.discard(Kind::Taken, host) };
+        } else if let Some(waker) = self.cell.take_waker(before) {
+            wake(waker);
+        }
     }
 }
 
-impl<F: FnOnce() -> T + Send, T: Send> Joinable<T> for Cell<F, T> {
-    fn poll(&self, waker: &Waker) -> Poll<Result<T, TaskError>> {
-        // Cloned before the lock and dropped after it: a waker is foreign code.
-        let mut waker = Some(waker.clone());
-        let mut slot = self.slot.lock();
-        if matches!(slot.stage, Stage::Waiting(_) | Stage::Running) {
-            mem::swap(&mut slot.waker, &mut waker);
-            return Poll::Pending;
-        }
-        // The worker may not have got to it, and a joiner must not see an unfinished task now.
-        self.status.publish();
-        Poll::Ready(match mem::replace(&mut slot.stage, Stage::Taken) {
-            Stage::Ended(outcome) => outcome,
-            _ => Err(TaskError(Kind::Taken)),
-        })
+/// The right to a task's outcome. Before it is dropped, it must yield that or be detached (T6).
+pub(crate) struct Receipt<T> {
+    cell: CellRef,
+    take: unsafe fn(*mut ()) -> Result<T, TaskError>,
+}
+
+impl<T> Receipt<T> {
+    #[inline]
+    pub fn cell(&self) -> &CellRef {
+        &self.cell
     }
 
-    fn watch(&self, waker: Waker) {
-        let mut slot = self.slot.lock();
-        if matches!(slot.stage, Stage::Waiting(_) | Stage::Running) {
-            let _replaced = slot.waker.replace(waker);
-            drop(slot);
-        } else {
-            drop(slot);
+    /// The outcome, if there is one yet.
+    #[inline]
+    pub fn try_take(&mut self) -> Option<Result<T, TaskError>> {
+        let flags = self.cell.status().flags();
+        if !flags.is_done() || flags.is_detached() {
+            return None;
+        }
+        let _waker = self.cell.take_waker(flags);
+        // SAFETY: the stage is the handle's (T4), and `take` was made for this cell.
+        let take = |stage: *mut dyn AnyStage| unsafe { (self.take)(stage.cast()) };
+        Some(self.cell.cell().stage.with_mut(take))
+    }
+
+    /// Takes the outcome, or else has `waker` called when there is one.
+    #[inline]
+    pub fn poll(&mut self, waker: &Waker) -> Poll<Result<T, TaskError>> {
+        let outcome = self.try_take().or_else(|| {
+            let _replaced = self.cell.replace_waker(Some(waker.clone()));
+            self.cell.status().watch();
+            self.try_take()
+        });
+        outcome.map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Calls `waker` once there is an outcome, which may be now.
+    pub fn watch(&self, waker: Waker) {
+        let _replaced = self.cell.replace_waker(Some(waker));
+        if self.cell.status().watch().is_done()
+            && let Some(waker) = self.cell.replace_waker(None)
+        {
             wake(waker);
         }
     }
 
-    fn detach(&self, host: &mut dyn Host) {
-        self.status.detach();
-        let mut slot = self.slot.lock();
-        let _waker = slot.waker.take();
-        let ended = matches!(slot.stage, Stage::Ended(_));
-        let stage = ended.then(|| mem::replace(&mut slot.stage, Stage::Taken));
-        drop(slot);
-        if let Some(Stage::Ended(outcome)) = stage {
-            throw_away(outcome, host);
+    /// Gives up the outcome, present or future.
+    pub fn detach(&mut self, host: &mut dyn Host) {
+        let before = self.cell.status().detach();
+        let _waker = self.cell.take_waker(before);
+        if before.is_done() && !before.is_detached() {
+            // SAFETY: the stage is the handle's (T4).
+            unsafe { self.cell.discard(Kind::Taken, host) };
         }
     }
 }

@@ -1,22 +1,22 @@
 //! Waiting for a task and cancelling it.
 
+use std::fmt;
 use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll, Waker};
-use std::time::{Duration, Instant};
-use std::{fmt, ptr};
+use std::time::Duration;
 
-use super::cell::{Cell, Joinable, Runnable};
+use super::cell::{CellRef, Receipt};
 use super::error::{Kind, TaskError};
-use super::status::{Cancel, Claim};
-use super::{Body, Notes, Task, Tracked, has_expired};
-use crate::context::{Context, blocking, with_worker};
+use super::submission::{Submission, cancel};
+use super::{Body, Canceller, Notes, Task, Tracked};
+use crate::context::blocking;
 use crate::idle::Spinner;
 use crate::notifier::thread_waker;
 use crate::pool::Pool;
+use crate::sync;
 use crate::time::Deadline;
-use crate::{RunState, cancel, sync};
 
 /// The outcome of a submitted task: [`join`](Self::join) it, or `.await` it under any runtime.
 ///
@@ -24,7 +24,7 @@ use crate::{RunState, cancel, sync};
 /// task still runs, and a panic in it goes to the pool's panic handler.
 #[must_use = "dropping the handle leaves the task running and discards its value; use `execute` for that"]
 pub struct TaskHandle<T> {
-    cell: Arc<dyn Joinable<T>>,
+    receipt: Receipt<T>,
     /// Here and not in the cell, so that workers never touch the pool's reference count.
     pool: Arc<dyn Pool>,
     origin: &'static Location<'static>,
@@ -73,15 +73,15 @@ impl Task {
         pool: Arc<dyn Pool>,
         closure: impl FnOnce() -> T + Send + 'static,
     ) -> (Self, TaskHandle<T>) {
-        let cell = Cell::new(closure);
+        let (cell, receipt) = CellRef::with_receipt(closure);
         let body = Body::Tracked(Tracked {
-            cell: Some(cell.clone()),
+            cell: Some(cell),
             notes: None,
         });
         (
             Self { body, origin },
             TaskHandle {
-                cell,
+                receipt,
                 pool,
                 origin,
                 notes: None,
@@ -101,7 +101,7 @@ impl<T> TaskHandle<T> {
     ///
     /// If the task panicked, was cancelled, was discarded or expired, or if the wait could never end.
     pub fn join(mut self) -> Result<T, TaskError> {
-        self.help();
+        let _errand = self.submission().help();
         self.wait(Deadline::Never)
     }
 
@@ -121,7 +121,7 @@ impl<T> TaskHandle<T> {
     /// is freed before this returns. A running task sees [`is_cancelled`](crate::is_cancelled), and
     /// its value is thrown away; a join still waits until it has stopped.
     pub fn cancel(&self) -> bool {
-        cancel(&*self.cell, &*self.pool)
+        cancel(self.receipt.cell(), &*self.pool)
     }
 
     /// Makes dropping this handle cancel the task, as for a request whose client has gone.
@@ -131,91 +131,17 @@ impl<T> TaskHandle<T> {
     }
 
     /// A way to cancel the task while another thread joins it.
-    pub fn canceller(&self) -> Canceller
-    where
-        T: 'static,
-    {
-        Canceller {
-            cell: self.cell.clone(),
-            pool: self.pool.clone(),
-        }
+    pub fn canceller(&self) -> Canceller {
+        Canceller::of_task(self.receipt.cell().clone(), self.pool.clone())
     }
 
     /// Whether the task has ended, so that joining it would not wait.
     pub fn is_finished(&self) -> bool {
-        self.cell.status().is_done()
-    }
-
-    fn deadline(&self) -> Option<Instant> {
-        self.notes.as_ref()?.deadline
-    }
-
-    /// The pool whose workers run the task.
-    fn runner(&self) -> &dyn Pool {
-        self.pool.core().runs_on().unwrap_or(&*self.pool)
-    }
-
-    fn is_on_runner(&self) -> bool {
-        self.runner().core().is_own_worker()
-    }
-
-    /// Whether guarantee 4 lets the calling thread run the task.
-    #[doc(hidden)]
-    pub fn may_help(&self) -> bool {
-        self.is_on_runner() && !self.runner().is_ordered()
-    }
-
-    /// Runs the task here if it has not started and guarantee 4 allows it.
-    #[doc(hidden)]
-    pub fn help(&self) {
-        if self.may_help()
-            && !has_expired(self.deadline())
-            && let Some(claim) = self.cell.status().claim()
-        {
-            let core = self.pool.core();
-            withdraw(&claim, &*self.pool);
-            if claim.was_given_back && core.state() >= RunState::Stop {
-                // Waiting could hang, since its holder may be waiting for this worker.
-                return core.abandon(&*self.cell, claim, Kind::Cancelled);
-            }
-            with_worker(|worker| match worker.filter(|own| own.serves(core)) {
-                Some(worker) => {
-                    let name = self.notes.as_ref().and_then(|notes| notes.name.clone());
-                    worker.run_claimed(&*self.cell, claim, self.origin, name, &mut || ());
-                }
-                None => core.run_forwarded_claim(&*self.cell, claim),
-            });
-        }
-    }
-
-    /// Whether the task waits in a queue, and is not on its way to a particular worker.
-    pub(crate) fn is_queued(&self) -> bool {
-        let status = self.cell.status();
-        // A forwarded task sits inside another, and only that one is marked.
-        status.is_queued() || self.pool.core().runs_on().is_some() && !status.is_claimed()
-    }
-
-    /// Like `help`, for a waiter that would rather not. Says whether no other worker was free.
-    pub(crate) fn help_if_stranded(&self) -> bool {
-        let stranded = !self.runner().has_free_worker() && self.is_queued();
-        if stranded {
-            self.help();
-            self.expire_if_late();
-        }
-        stranded
+        self.receipt.cell().status().flags().is_done()
     }
 
     pub(crate) fn wake_when_finished(&self, waker: Waker) {
-        self.cell.watch(waker);
-    }
-
-    /// Whether the task can only end after the calling code has.
-    #[doc(hidden)]
-    pub fn would_deadlock(&self) -> bool {
-        let status = self.cell.status();
-        let is_later_task =
-            || self.runner().is_ordered() && !status.is_claimed() && self.is_on_runner();
-        Context::is_inside_task(status) || is_later_task()
+        self.receipt.watch(waker);
     }
 
     fn wait(&mut self, limit: Deadline) -> Result<T, TaskError> {
@@ -223,52 +149,56 @@ impl<T> TaskHandle<T> {
     }
 
     /// Times out early if the thread is unparked and `give_up` is true.
+    #[inline]
     pub(crate) fn wait_unless(
         &mut self,
         limit: Deadline,
         give_up: fn() -> bool,
     ) -> Result<T, TaskError> {
-        if self.is_finished()
-            && let Poll::Ready(outcome) = self.poll_outcome(Waker::noop())
-        {
-            return outcome;
-        }
-        if limit == Deadline::Never && self.would_deadlock() {
-            return Err(TaskError(Kind::Deadlock));
-        }
-        blocking(|| {
-            let finished = limit.has_passed()
-                || Spinner::with_local(|spinner| spinner.spin_until(|| self.is_finished()));
-            let waker = if finished {
-                Waker::noop().clone()
-            } else {
-                thread_waker()
-            };
-            loop {
-                if let Poll::Ready(outcome) = self.poll_outcome(&waker) {
-                    return outcome;
-                }
-                if limit.has_passed() || give_up() {
-                    return Err(TaskError(Kind::TimedOut));
-                }
-                let expiry = self.deadline().filter(|_| !self.cell.status().is_claimed());
-                sync::park(expiry.map_or(limit, |expiry| limit.min(Deadline::At(expiry))));
+        self.try_take().unwrap_or_else(|| {
+            if limit == Deadline::Never && self.submission().would_deadlock() {
+                return Err(TaskError(Kind::Deadlock));
             }
+            blocking(|| self.block(limit, give_up))
         })
     }
 
-    fn expire_if_late(&self) {
-        if has_expired(self.deadline())
-            && let Some(claim) = self.cell.status().claim()
-        {
-            withdraw(&claim, &*self.pool);
-            self.pool.core().abandon(&*self.cell, claim, Kind::Expired);
+    #[inline(never)]
+    fn block(&mut self, limit: Deadline, give_up: fn() -> bool) -> Result<T, TaskError> {
+        if !limit.has_passed() {
+            Spinner::with_local(|spinner| spinner.spin_until(|| self.is_finished()));
+        }
+        loop {
+            self.submission().expire_if_late();
+            if let Some(outcome) = self.try_take() {
+                return outcome;
+            }
+            if limit.has_passed() || give_up() {
+                return Err(TaskError(Kind::TimedOut));
+            }
+            if let Poll::Ready(outcome) = self.poll_outcome(&thread_waker()) {
+                return outcome;
+            }
+            let is_waiting = !self.receipt.cell().status().flags().is_claimed();
+            let expiry = self
+                .notes
+                .as_ref()
+                .and_then(|notes| notes.deadline)
+                .filter(|_| is_waiting);
+            sync::park(expiry.map_or(limit, |expiry| limit.min(Deadline::At(expiry))));
         }
     }
 
+    #[inline]
+    fn try_take(&mut self) -> Option<Result<T, TaskError>> {
+        self.receipt
+            .try_take()
+            .inspect(|_| self.on_drop = OnDrop::Nothing)
+    }
+
     fn poll_outcome(&mut self, waker: &Waker) -> Poll<Result<T, TaskError>> {
-        self.expire_if_late();
-        let outcome = self.cell.poll(waker);
+        self.submission().expire_if_late();
+        let outcome = self.receipt.poll(waker);
         if outcome.is_ready() {
             self.on_drop = OnDrop::Nothing;
         }
@@ -276,22 +206,22 @@ impl<T> TaskHandle<T> {
     }
 }
 
-fn withdraw(claim: &Claim, pool: &dyn Pool) {
-    if claim.was_queued {
-        pool.withdraw();
-    }
+/// What pools do with a [`TaskHandle`]. A trait, so that users cannot call it.
+pub trait Submitted {
+    /// The handle's task.
+    fn submission(&self) -> Submission<'_>;
 }
 
-fn cancel(cell: &dyn Runnable, pool: &dyn Pool) -> bool {
-    match cell.status().cancel() {
-        Cancel::TooLate => return false,
-        Cancel::Running => cancel::interrupt(cell.status()),
-        Cancel::Unstarted(claim) => {
-            withdraw(&claim, pool);
-            pool.core().abandon(cell, claim, Kind::Cancelled);
+impl<T> Submitted for TaskHandle<T> {
+    #[inline]
+    fn submission(&self) -> Submission<'_> {
+        Submission {
+            cell: self.receipt.cell(),
+            pool: &self.pool,
+            origin: self.origin,
+            notes: self.notes.as_deref(),
         }
     }
-    true
 }
 
 impl<T> Future for TaskHandle<T> {
@@ -308,7 +238,7 @@ impl<T> Drop for TaskHandle<T> {
             self.cancel();
         }
         if self.on_drop != OnDrop::Nothing {
-            self.cell.detach(&mut self.pool.core());
+            self.receipt.detach(&mut self.pool.core());
         }
     }
 }
@@ -319,27 +249,5 @@ impl<T> fmt::Debug for TaskHandle<T> {
             .field("origin", &format_args!("{}", self.origin))
             .field("finished", &self.is_finished())
             .finish_non_exhaustive()
-    }
-}
-
-/// Cancels a task without owning its outcome. See [`TaskHandle::canceller`].
-#[derive(Clone)]
-pub struct Canceller {
-    cell: Arc<dyn Runnable>,
-    pool: Arc<dyn Pool>,
-}
-
-impl Canceller {
-    /// The same as [`TaskHandle::cancel`].
-    pub fn cancel(&self) -> bool {
-        cancel(&*self.cell, &*self.pool)
-    }
-}
-
-impl fmt::Debug for Canceller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Canceller")
-            .field(&ptr::from_ref(self.cell.status()))
-            .finish()
     }
 }

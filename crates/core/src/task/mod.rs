@@ -1,26 +1,38 @@
 //! A unit of work that waits in a pool.
 
+mod canceller;
 mod cell;
 mod deferred;
 mod error;
 mod handle;
+mod host;
+#[cfg(all(test, poolworks_loom))]
+mod models;
+mod queueing;
+mod stage;
 mod status;
+mod submission;
 
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub(crate) use cell::{Host, Runnable};
+pub use canceller::{Cancellable, Canceller};
+use cell::CellRef;
+pub(crate) use cell::Claim;
 pub use deferred::{AnyHandle, Deferred};
 pub(crate) use error::Kind;
 pub use error::TaskError;
-pub use handle::{Canceller, TaskHandle};
-pub(crate) use status::{Claim, Status};
+pub use handle::{Submitted, TaskHandle};
+use host::Holder;
+pub(crate) use host::Host;
+pub use queueing::Queueing;
+pub(crate) use status::Status;
+pub use submission::Submission;
 
 use crate::Panic;
 use crate::inline_fn::InlineFn;
-use crate::pool::PoolCore;
 
 /// Work that has not started, as given back by a refusal or by `shutdown_now`.
 ///
@@ -37,8 +49,8 @@ pub(crate) enum Body {
 }
 
 pub(crate) struct Tracked {
-    /// `None` once taken, which spares `drop` an atomic operation.
-    cell: Option<Arc<dyn Runnable>>,
+    /// `None` once claimed.
+    cell: Option<CellRef>,
     pub notes: Option<Box<Notes>>,
 }
 
@@ -52,52 +64,27 @@ pub(crate) struct Notes {
 }
 
 impl Tracked {
-    /// The cell and the right to run it, unless its handle has claimed it first.
-    pub fn claim(&mut self) -> Option<(Arc<dyn Runnable>, Claim)> {
-        let cell = self.cell.take()?;
-        cell.status().claim().map(|claim| (cell, claim))
+    /// The right to run the task, unless its handle has claimed it first.
+    #[inline]
+    pub fn claim(&mut self) -> Option<Claim> {
+        self.cell.take()?.into_claim()
     }
 }
 
 impl Drop for Tracked {
+    #[inline]
     fn drop(&mut self) {
-        if let Some((cell, claim)) = self.claim() {
-            Caller::host(|caller| cell.abandon(claim, Kind::Cancelled, caller));
+        if let Some(claim) = self.claim() {
+            Holder::host(|holder| claim.abandon(Kind::Cancelled, holder));
         }
-    }
-}
-
-/// The host of a task that its holder runs or drops: a panic with no handle to go to is theirs.
-struct Caller(Option<Panic>);
-
-impl Caller {
-    fn host(body: impl FnOnce(&mut Self)) {
-        let mut caller = Self(None);
-        body(&mut caller);
-        match caller.0 {
-            Some(panic) if std::thread::panicking() => panic.dispose(),
-            Some(panic) => panic.resume(),
-            None => {}
-        }
-    }
-}
-
-impl Host for Caller {
-    fn pool(&self) -> Option<&PoolCore> {
-        None
-    }
-
-    fn report(&mut self, panic: Panic) {
-        self.0 = Some(panic);
     }
 }
 
 impl Task {
     /// A task without a handle.
-    #[doc(hidden)]
     #[inline]
     #[track_caller]
-    pub fn new(closure: impl FnOnce() + Send + 'static) -> Self {
+    pub(crate) fn new(closure: impl FnOnce() + Send + 'static) -> Self {
         #[cfg(feature = "tracing")]
         if let Some(span) = current_span() {
             return Self::plain(move || span.in_scope(closure));
@@ -126,7 +113,7 @@ impl Task {
     ///
     /// A panic goes to the task's handle. If there is none, it unwinds from here.
     pub fn run(self) {
-        Caller::host(|caller| self.run_with(caller));
+        Holder::host(|holder| self.run_with(holder));
     }
 
     pub(crate) fn run_with(self, host: &mut dyn Host) {
@@ -138,11 +125,11 @@ impl Task {
             }
             Body::Tracked(mut tracked) => match (tracked.claim(), &tracked.notes) {
                 (None, _) => {}
-                (Some((cell, claim)), Some(notes)) if has_expired(notes.deadline) => {
+                (Some(claim), Some(notes)) if has_expired(notes.deadline) => {
                     host.expired();
-                    cell.abandon(claim, Kind::Expired, host);
+                    claim.abandon(Kind::Expired, host);
                 }
-                (Some((cell, claim)), _) => cell.run(claim, host),
+                (Some(claim), _) => claim.run(host),
             },
         }
     }
@@ -164,78 +151,19 @@ impl Task {
         Self { origin, ..self }
     }
 
-    /// If the task is being timed, dates its wait from `earlier` before it was marked.
-    #[doc(hidden)]
-    pub fn backdate(&mut self, earlier: std::time::Duration) {
-        if let Body::Tracked(tracked) = &mut self.body
-            && let Some((queued, _)) = tracked.notes.as_mut().and_then(|n| n.sample.as_mut())
-        {
-            *queued = queued.checked_sub(earlier).unwrap_or(*queued);
-        }
-    }
-
     pub(crate) fn annotate(self, edit: impl FnOnce(&mut Notes)) -> Self {
         let mut tracked = match self.body {
             Body::Tracked(tracked) => tracked,
-            Body::Plain(closure) => {
-                let cell = cell::Cell::new(move || closure.call(()));
-                Caller::host(|caller| cell::Joinable::detach(&*cell, caller));
-                Tracked {
-                    cell: Some(cell),
-                    notes: None,
-                }
-            }
+            Body::Plain(closure) => Tracked {
+                cell: Some(CellRef::without_handle(move || closure.call(()))),
+                notes: None,
+            },
         };
         edit(tracked.notes.get_or_insert_default());
         Self {
             body: Body::Tracked(tracked),
             origin: self.origin,
         }
-    }
-
-    #[inline]
-    fn status(&self) -> Option<&Status> {
-        match &self.body {
-            Body::Plain(_) => None,
-            Body::Tracked(tracked) => tracked.cell.as_deref().map(Runnable::status),
-        }
-    }
-
-    /// Whether a handle may withdraw the task from a queue.
-    #[doc(hidden)]
-    #[inline]
-    pub fn has_handle(&self) -> bool {
-        self.status().is_some_and(|status| !status.is_detached())
-    }
-
-    /// Marks the task as counted in a queue. If its handle claims it from now on, the pool hears of
-    /// it through [`Pool::withdraw`](crate::pool::Pool::withdraw).
-    #[doc(hidden)]
-    #[inline]
-    pub fn enqueue(&self) {
-        self.status().inspect(|status| status.enqueue());
-    }
-
-    /// Undoes `enqueue`. Returns `false` for a tombstone, whose handle has withdrawn it.
-    #[doc(hidden)]
-    #[inline]
-    #[must_use]
-    pub fn dequeue(&self) -> bool {
-        self.status().is_none_or(Status::dequeue)
-    }
-
-    /// Marks a task that its pool counts as returned or rejected while its handle lives on. Returns
-    /// `false` if the handle has just claimed it.
-    #[doc(hidden)]
-    pub fn give_back(&self) -> bool {
-        self.status().is_none_or(Status::give_back)
-    }
-
-    /// Whether this queue entry is dead. Dropping it runs no user code.
-    #[doc(hidden)]
-    #[inline]
-    pub fn is_tombstone(&self) -> bool {
-        self.status().is_some_and(Status::is_claimed)
     }
 }
 

@@ -1,172 +1,171 @@
-//! The atomic state of a task that has a handle.
+//! The one atomic word of a task that has a cell: its flags, and how many references hold the cell.
 //!
 //! ```text
-//! (QUEUED) --claim--> CLAIMED --settle--> SETTLED --publish--> done
+//! (QUEUED) --claim--> CLAIMED --settle--> SETTLED --publish--> DONE
 //! ```
 //!
-//! - T1. Whoever sets `CLAIMED` takes the closure, to run it or to drop it, and resolves the handle.
+//! - T1. Whoever sets `CLAIMED` has the cell's stage to itself. It runs or drops the closure, and
+//!   then sets `DONE`.
 //! - T2. Whoever clears `QUEUED` subtracts the task from its queue's length. If that was not the
 //!   queue itself, the entry left there is a tombstone.
 //! - T3. `CANCELLED` is set only before `SETTLED`, and then the outcome is a cancellation.
-//! - T4. `done` is a hint for spinning joiners. The closure and the outcome sit under a lock, which
-//!   orders them, so the flags need only be atomic.
+//! - T4. From `DONE` on the stage is the handle's. If `DETACHED` came first it stays the claimer's.
+//! - T5. The handle stores its waker and then sets `WATCHED`. Whichever of `WATCHED` and `DONE` is
+//!   set second, its setter sees the other, and sees to the waker.
+//! - T6. Only a holder adds a holder, and the last one frees the cell. The handle lets go only after
+//!   `DONE` or `DETACHED`.
+//!
+//! Every change is `AcqRel` and every load `Acquire`, so the stage's next user, and the holder that
+//! frees the cell, see all that was done to it.
 
-use crate::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use crate::sync::atomic::{AtomicBool, AtomicU8};
+use crate::sync::atomic::AtomicU64;
+use crate::sync::atomic::Ordering::{AcqRel, Acquire};
 
-const QUEUED: u8 = 1;
-const CLAIMED: u8 = 1 << 1;
-const CANCELLED: u8 = 1 << 2;
-const SETTLED: u8 = 1 << 3;
+const QUEUED: u64 = 1;
+const CLAIMED: u64 = 1 << 1;
+const CANCELLED: u64 = 1 << 2;
+const SETTLED: u64 = 1 << 3;
+const DONE: u64 = 1 << 4;
 /// The handle is gone.
-const DETACHED: u8 = 1 << 4;
+const DETACHED: u64 = 1 << 5;
+const WATCHED: u64 = 1 << 6;
 /// The pool has given the task back and counted it, so a later cancellation is not counted too.
-const GIVEN_BACK: u8 = 1 << 5;
+const GIVEN_BACK: u64 = 1 << 7;
+/// The count has 56 bits, more than any process can fill.
+const HOLDER: u64 = 1 << 8;
 
-#[derive(Debug, Default)]
-pub(crate) struct Status {
-    flags: AtomicU8,
-    /// Apart from the flags, so that a plain store can set it.
-    done: AtomicBool,
-}
+#[derive(Debug)]
+pub(crate) struct Status(AtomicU64);
 
-/// The right to a task's closure (T1).
-#[must_use]
-pub(crate) struct Claim {
-    /// The claimer must tell the pool that a queued task has left (T2).
-    pub was_queued: bool,
-    pub was_given_back: bool,
-}
+/// A value of the word. The methods that change it return the one before.
+#[derive(Clone, Copy)]
+pub(crate) struct Flags(u64);
 
-impl Claim {
-    #[inline]
-    fn after(old_flags: u8) -> Self {
-        Self {
-            was_queued: old_flags & QUEUED != 0,
-            was_given_back: old_flags & GIVEN_BACK != 0,
+macro_rules! flag_tests {
+    ($($name:ident: $flag:ident),+) => {$(
+        #[inline]
+        pub fn $name(self) -> bool {
+            self.0 & $flag != 0
         }
+    )+};
+}
+
+impl Flags {
+    flag_tests!(
+        is_queued: QUEUED,
+        is_claimed: CLAIMED,
+        is_cancelled: CANCELLED,
+        is_done: DONE,
+        is_detached: DETACHED,
+        is_watched: WATCHED,
+        is_given_back: GIVEN_BACK
+    );
+
+    /// Whether setting `DONE` is all that is left for the claimer to do.
+    #[inline]
+    pub(super) fn needs_no_delivery(self) -> bool {
+        self.0 & (DETACHED | WATCHED) == 0
     }
-}
-
-#[must_use]
-pub(crate) enum Cancel {
-    Unstarted(Claim),
-    Running,
-    TooLate,
-}
-
-/// What had happened to a task by the time its body ended.
-pub(crate) struct Settled {
-    pub cancelled: bool,
-    pub detached: bool,
 }
 
 impl Status {
+    /// Held by a task and its handle.
     #[inline]
-    fn has(&self, flag: u8) -> bool {
-        self.flags.load(Acquire) & flag != 0
+    pub(super) fn with_handle() -> Self {
+        Self(AtomicU64::new(2 * HOLDER))
     }
 
-    /// Sets `flags` and clears `QUEUED`, unless one of `obstacles` is set. Returns the old flags.
+    /// Held by a task alone.
     #[inline]
-    fn take(&self, flags: u8, obstacles: u8) -> Option<u8> {
-        let change = |old| (old & obstacles == 0).then_some(old & !QUEUED | flags);
-        self.flags.fetch_update(AcqRel, Acquire, change).ok()
+    pub(super) fn without_handle() -> Self {
+        Self(AtomicU64::new(HOLDER | DETACHED))
+    }
+
+    #[inline]
+    pub fn flags(&self) -> Flags {
+        Flags(self.0.load(Acquire))
+    }
+
+    #[inline]
+    fn set(&self, flag: u64) -> Flags {
+        Flags(self.0.fetch_or(flag, AcqRel))
+    }
+
+    #[inline]
+    fn update(&self, mut change: impl FnMut(Flags) -> Option<u64>) -> Option<Flags> {
+        let old = self
+            .0
+            .fetch_update(AcqRel, Acquire, |old| change(Flags(old)));
+        old.ok().map(Flags)
     }
 
     #[inline]
     pub fn enqueue(&self) {
-        self.flags.fetch_or(QUEUED, AcqRel);
+        self.set(QUEUED);
     }
 
     /// Returns `false` for a tombstone.
     #[inline]
     pub fn dequeue(&self) -> bool {
-        self.flags.fetch_and(!QUEUED, AcqRel) & QUEUED != 0
-    }
-
-    #[inline]
-    pub fn claim(&self) -> Option<Claim> {
-        self.take(CLAIMED, CLAIMED).map(Claim::after)
+        self.0.fetch_and(!QUEUED, AcqRel) & QUEUED != 0
     }
 
     /// Returns `false` if the task has been claimed, and so counted, already.
     pub fn give_back(&self) -> bool {
-        self.flags.fetch_or(GIVEN_BACK, AcqRel) & CLAIMED == 0
+        !self.set(GIVEN_BACK).is_claimed()
     }
 
-    pub fn cancel(&self) -> Cancel {
-        match self.take(CLAIMED | CANCELLED, SETTLED | CANCELLED) {
-            None => Cancel::TooLate,
-            Some(old) if old & CLAIMED != 0 => Cancel::Running,
-            Some(old) => Cancel::Unstarted(Claim::after(old)),
-        }
+    /// Claims the task unless it is claimed, and if it does adds `holders`.
+    #[inline]
+    pub(super) fn claim(&self, holders: u64) -> Option<Flags> {
+        self.update(|old| (!old.is_claimed()).then(|| claimed(old, holders)))
+    }
+
+    /// `None` if it is too late. An unclaimed task is claimed too, by a new holder.
+    #[inline]
+    pub(super) fn cancel(&self) -> Option<Flags> {
+        self.update(|old| match old.0 & (SETTLED | CANCELLED | CLAIMED) {
+            0 => Some(claimed(old, 1) | CANCELLED),
+            CLAIMED => Some(old.0 | CANCELLED),
+            _ => None,
+        })
     }
 
     #[inline]
-    pub fn settle(&self) -> Settled {
-        let old = self.flags.fetch_or(SETTLED, AcqRel);
-        Settled {
-            cancelled: old & CANCELLED != 0,
-            detached: old & DETACHED != 0,
-        }
+    pub(super) fn settle(&self) -> Flags {
+        self.set(SETTLED)
     }
 
+    /// Sets `DONE`. If that [needs no delivery](Flags::needs_no_delivery) it also lets go of the
+    /// claimer's hold, which by T6 is not the last.
     #[inline]
-    pub fn publish(&self) {
-        self.done.store(true, Release);
+    pub(super) fn publish(&self) -> Flags {
+        let done = |old: Flags| (old.0 | DONE) - HOLDER * u64::from(old.needs_no_delivery());
+        self.update(|old| Some(done(old)))
+            .expect("the change is unconditional")
     }
 
-    pub fn detach(&self) {
-        self.flags.fetch_or(DETACHED, AcqRel);
+    pub(super) fn watch(&self) -> Flags {
+        self.set(WATCHED)
     }
 
-    pub fn is_queued(&self) -> bool {
-        self.has(QUEUED)
+    pub(super) fn detach(&self) -> Flags {
+        self.set(DETACHED)
     }
 
+    pub(super) fn hold(&self) {
+        self.0.fetch_add(HOLDER, AcqRel);
+    }
+
+    /// Says whether the caller was the last holder.
     #[inline]
-    pub fn is_claimed(&self) -> bool {
-        self.has(CLAIMED)
-    }
-
-    pub fn is_cancelled(&self) -> bool {
-        self.has(CANCELLED)
-    }
-
-    pub fn is_detached(&self) -> bool {
-        self.has(DETACHED)
-    }
-
-    #[inline]
-    pub fn is_done(&self) -> bool {
-        self.done.load(Acquire)
+    pub(super) fn let_go(&self) -> bool {
+        // By T6 a sole holder races with nobody.
+        self.flags().0 / HOLDER == 1 || self.0.fetch_sub(HOLDER, AcqRel) / HOLDER == 1
     }
 }
 
-#[cfg(all(test, poolworks_loom))]
-mod models {
-    use super::*;
-    use crate::sync::{model, spawn};
-    use std::sync::Arc;
-
-    #[test]
-    fn a_worker_and_a_canceller_agree_on_who_has_the_task() {
-        model(4, || {
-            let status = Arc::new(Status::default());
-            status.enqueue();
-            let theirs = status.clone();
-            let worker = spawn(move || {
-                let dequeued = theirs.dequeue();
-                (dequeued, theirs.claim().map(|_| theirs.settle().cancelled))
-            });
-            let cancel = status.cancel();
-            let (dequeued, ran) = worker.join().unwrap();
-            match cancel {
-                Cancel::Unstarted(claim) => assert_eq!((ran, claim.was_queued), (None, !dequeued)),
-                Cancel::Running => assert_eq!((ran, dequeued), (Some(true), true)),
-                Cancel::TooLate => assert_eq!((ran, dequeued), (Some(false), true)),
-            }
-        });
-    }
+#[inline]
+fn claimed(old: Flags, holders: u64) -> u64 {
+    (old.0 & !QUEUED | CLAIMED) + holders * HOLDER
 }

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use poolworks_core::pool::Pool;
-use poolworks_core::{
-    Deferred, Executor, ExecutorHandle, Owner, Rejected, RunState, SettingError, Shared,
-};
+use poolworks_core::task::Deferred;
+use poolworks_core::{Executor, ExecutorHandle, Owner, Rejected, RunState, SettingError, Shared};
 
 use super::builder::ScheduledThreadPoolBuilder;
 use super::cadence::Cadence;

@@ -2,6 +2,7 @@
 
 use poolworks_core::Task;
 use poolworks_core::pool::Pool;
+use poolworks_core::task::Queueing;
 
 use super::scheduler::Away;
 use super::timers::Entry;

@@ -9,6 +9,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use poolworks_core::notifier::thread_waker;
+use poolworks_core::task::Submitted;
 use poolworks_core::{Canceller, Task, TaskError, TaskHandle};
 
 use super::clock::{Clock, Time};
@@ -91,13 +92,16 @@ impl<T: Send + 'static> TimerHandle<T> {
     ///
     /// If the task panicked, was cancelled or was discarded, or if the wait could never end.
     pub fn join(mut self) -> Result<T, TaskError> {
-        if self.task().may_help() && !self.task().would_deadlock() {
+        let task = self.task().submission();
+        let _errand = if task.may_help() && !task.would_deadlock() {
             let (clock, due) = (self.pool.clock().clone(), self.due);
             if let Poll::Ready(outcome) = wait_until(&clock, due, self.task_mut(), || false) {
                 return outcome;
             }
-            self.task().help();
-        }
+            self.task().submission().help()
+        } else {
+            None
+        };
         self.join_timeout(Duration::MAX)
     }
 

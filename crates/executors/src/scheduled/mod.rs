@@ -25,4 +25,4 @@ pub use cadence::MissedTicks;
 pub use clock::ManualClock;
 pub use executor::{ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle};
 pub use handle::TimerHandle;
-pub use periodic::{PeriodicCanceller, PeriodicHandle, Repeat};
+pub use periodic::{PeriodicHandle, Repeat};

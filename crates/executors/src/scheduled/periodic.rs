@@ -8,7 +8,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use poolworks_core::notifier::thread_waker;
-use poolworks_core::{TaskError, TaskHandle};
+use poolworks_core::task::{Cancellable, Submitted};
+use poolworks_core::{Canceller, TaskError, TaskHandle};
 
 use super::clock::Time;
 use super::handle::wait_until;
@@ -106,7 +107,7 @@ impl<T> PeriodicHandle<T> {
     /// If the task was cancelled, through a handle or by the end of its pool, or was stopped by a
     /// panic, or if the wait could never end.
     pub fn join(mut self) -> Result<T, TaskError> {
-        if self.end.may_help()
+        if self.end.submission().may_help()
             && let Poll::Ready(outcome) = self.help()
         {
             return flatten(outcome);
@@ -120,15 +121,17 @@ impl<T> PeriodicHandle<T> {
         let mut listener = series.moved_on.listener();
         loop {
             let state = series.state();
-            let Some(run) = state.current.filter(|run| !run.would_deadlock()) else {
+            let Some(run) = state
+                .current
+                .filter(|run| !run.submission().would_deadlock())
+            else {
                 return Poll::Pending;
             };
             let clock = series.pool.clock();
-            let mut due = state.position.due;
-            if clock.now() >= due {
-                run.help();
-                due = Time::NEVER;
-            }
+            let (due, _errand) = match state.position.due {
+                due if clock.now() < due => (due, None),
+                _ => (Time::NEVER, run.submission().help()),
+            };
             // Holding on to the run would hold back the report of its panic.
             let waited_for = Arc::downgrade(&run);
             drop(run);
@@ -150,7 +153,7 @@ impl<T> PeriodicHandle<T> {
     /// As for [`join`](Self::join). After an error that [`is_timeout`](TaskError::is_timeout) the
     /// task is unaffected and can be joined again.
     pub fn join_timeout(&mut self, timeout: Duration) -> Result<T, TaskError> {
-        let is_futile = |run: Arc<TaskHandle<()>>| run.would_deadlock();
+        let is_futile = |run: Arc<TaskHandle<()>>| run.submission().would_deadlock();
         if timeout == Duration::MAX && self.series().state().current.is_some_and(is_futile) {
             return Err(TaskError::deadlock());
         }
@@ -173,8 +176,8 @@ impl<T> PeriodicHandle<T> {
     }
 
     /// A way to cancel the task while another thread joins it.
-    pub fn canceller(&self) -> PeriodicCanceller {
-        PeriodicCanceller(self.series().clone())
+    pub fn canceller(&self) -> Canceller {
+        self.series().clone().canceller()
     }
 
     /// Whether the task has ended for good, so that joining it would not wait.
@@ -222,24 +225,5 @@ impl<T> fmt::Debug for PeriodicHandle<T> {
             .field("missed_ticks", &self.missed_ticks())
             .field("finished", &self.is_finished())
             .finish_non_exhaustive()
-    }
-}
-
-/// Cancels a periodic task without owning its outcome. See [`PeriodicHandle::canceller`].
-#[derive(Clone)]
-pub struct PeriodicCanceller(Arc<Series>);
-
-impl PeriodicCanceller {
-    /// The same as [`PeriodicHandle::cancel`].
-    pub fn cancel(&self) -> bool {
-        self.0.cancel()
-    }
-}
-
-impl fmt::Debug for PeriodicCanceller {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("PeriodicCanceller")
-            .field(&format_args!("{}", self.0.origin))
-            .finish()
     }
 }

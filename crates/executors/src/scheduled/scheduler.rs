@@ -15,11 +15,10 @@ use std::time::Duration;
 use poolworks_core::pool::{Pool, PoolCore, Sampler, WhenFull};
 use poolworks_core::settings::Settings;
 use poolworks_core::sync::{BriefGuard, BriefLock, CachePadded};
+use poolworks_core::task::{AnyHandle, Deferred, Queueing};
 use poolworks_core::time::Deadline;
 use poolworks_core::worker::{Retired, Worker};
-use poolworks_core::{
-    AnyHandle, Deferred, RejectReason, Rejected, RunState, SettingError, Stats, Task,
-};
+use poolworks_core::{RejectReason, Rejected, RunState, SettingError, Stats, Task};
 
 use super::alarm::Alarm;
 use super::builder::Options;

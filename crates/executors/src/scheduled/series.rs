@@ -14,6 +14,7 @@ use std::sync::{Arc, OnceLock};
 use poolworks_core::notifier::Notifier;
 use poolworks_core::pool::Pool;
 use poolworks_core::sync::Mutex;
+use poolworks_core::task::Cancellable;
 use poolworks_core::{Panic, RejectReason, Rejected, RunState, Task, TaskHandle};
 
 use super::builder::AfterPanic;
@@ -98,8 +99,10 @@ impl Series {
     fn close(&self) -> bool {
         !std::mem::replace(&mut self.state.lock().closed, true)
     }
+}
 
-    pub fn cancel(&self) -> bool {
+impl Cancellable for Series {
+    fn cancel(&self) -> bool {
         let closed = self.close();
         if closed && let Some(run) = self.state().current {
             run.cancel();

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::channel;
 use std::time::Duration;
 
+use poolworks_core::TaskHandle;
 use poolworks_core::pool::Pool;
-use poolworks_core::{Deferred, TaskHandle};
+use poolworks_core::task::Deferred;
 
 use super::agenda::RUN;
 use super::builder::Options;

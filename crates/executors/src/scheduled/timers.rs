@@ -22,8 +22,9 @@
 use std::hint::black_box;
 use std::mem;
 
+use poolworks_core::Task;
 use poolworks_core::pool::PoolCore;
-use poolworks_core::{AnyHandle, Deferred, Task};
+use poolworks_core::task::{AnyHandle, Deferred, Queueing};
 
 use super::agenda::{Agenda, RUN};
 use super::clock::Time;

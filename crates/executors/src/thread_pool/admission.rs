@@ -7,6 +7,7 @@ use poolworks_core::const_thread_local;
 use poolworks_core::idle::{Spinner, pause};
 use poolworks_core::pool::{Pool, WhenFull};
 use poolworks_core::queue::Inbox;
+use poolworks_core::task::Queueing;
 use poolworks_core::time::Deadline;
 use poolworks_core::{ExecutorHandle, Panic, RejectReason, Rejected, RunState, Task, room};
 

@@ -41,7 +41,7 @@ use std::ptr;
 use poolworks_core::queue::TaskQueue;
 use poolworks_core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use poolworks_core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use poolworks_core::sync::{BriefLock, CachePadded, LOOM};
+use poolworks_core::sync::{BriefLock, CachePadded, LOOM, Racy};
 use poolworks_core::worker::Counter;
 
 pub(crate) use owner::OwnLane;
@@ -375,24 +375,5 @@ impl Lane {
             lane,
             not_send: PhantomData,
         }
-    }
-}
-
-#[cfg(poolworks_loom)]
-use loom::cell::UnsafeCell as Racy;
-
-/// An `UnsafeCell` with the interface of loom's.
-#[cfg(not(poolworks_loom))]
-struct Racy<T>(std::cell::UnsafeCell<T>);
-
-#[cfg(not(poolworks_loom))]
-impl<T> Racy<T> {
-    fn new(value: T) -> Self {
-        Self(value.into())
-    }
-
-    #[inline(always)]
-    fn with_mut<R>(&self, access: impl FnOnce(*mut T) -> R) -> R {
-        access(self.0.get())
     }
 }

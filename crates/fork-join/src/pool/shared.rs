@@ -11,6 +11,7 @@ use poolworks_core::queue::{Locked, TaskQueue};
 use poolworks_core::sync::CachePadded;
 use poolworks_core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use poolworks_core::sync::atomic::{AtomicUsize, fence};
+use poolworks_core::task::Queueing;
 use poolworks_core::worker::{Counter, Retired, Worker};
 use poolworks_core::{RejectReason, Rejected, RunState, Stats, Task};
 
@@ -393,6 +394,10 @@ impl Pool for Shared {
 
     fn has_free_worker(&self) -> bool {
         self.occupancy.census().places_taken() < self.places()
+    }
+
+    fn has_spares(&self) -> bool {
+        true
     }
 
     fn is_permanent(&self) -> bool {

@@ -244,3 +244,17 @@ fn public_types_cross_threads() {
     error::<InvokeAnyError>();
     error::<poolworks::Cancelled>();
 }
+
+#[test]
+fn a_task_that_its_joiner_runs_does_not_show_the_joiners_name() {
+    watchdog(|| {
+        let pool = Executors::new_fixed_thread_pool(1);
+        let inside = pool.handle();
+        let outer = pool.task().name("outer").submit(move || {
+            let pool = inside.clone();
+            let name = move || pool.worker_stats()[0].task_name.clone();
+            (inside.submit(name.clone()).unwrap().join().unwrap(), name())
+        });
+        assert_eq!(outer.unwrap().join().unwrap(), (None, Some("outer".into())));
+    });
+}

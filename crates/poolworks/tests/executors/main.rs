@@ -4,6 +4,7 @@ mod accounting;
 mod admission;
 mod awaiting;
 mod batches;
+mod errands;
 mod handles;
 mod jdk_traces;
 mod rejection;

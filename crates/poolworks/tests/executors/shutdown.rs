@@ -204,3 +204,32 @@ fn a_dropped_pool_leaks_nothing() {
         assert_eq!(live.get(), 0);
     });
 }
+
+#[test]
+fn a_caller_run_task_stays_cancelled_after_its_pool_has_terminated() {
+    watchdog(|| {
+        let (pool, gate) = full(Rejection::CallerRuns);
+        let (inside, log) = (pool.handle(), Log::default());
+        let events = log.clone();
+        let task = move || {
+            inside.shutdown_now();
+            gate.open();
+            eventually("the pool terminates", || inside.is_terminated());
+            events.add(poolworks::is_cancelled());
+        };
+        pool.submit(task).unwrap().join().unwrap();
+        assert_eq!(log.events(), ["true"]);
+    });
+}
+
+#[test]
+fn close_counts_a_task_that_stops_as_soon_as_it_is_asked_to() {
+    watchdog(|| {
+        for _ in 0..50 {
+            let (pool, started) = (Executors::new_fixed_thread_pool(1), Gate::new());
+            pool.execute(until_cancelled(&started)).unwrap();
+            started.await_arrivals(1);
+            assert_eq!(pool.close(Duration::ZERO).still_running, 1);
+        }
+    });
+}

@@ -6,7 +6,7 @@ use poolworks::prelude::*;
 use poolworks::{invoke_all, join, scope};
 use poolworks_testkit::{Gate, Tally, eventually, quiet_panic, watchdog};
 
-use crate::{Peak, fib, panic_of, reporting_pool};
+use crate::{Peak, dawdle, fib, panic_of, reporting_pool};
 
 fn at_each_size(test: fn(&ForkJoinPool)) {
     watchdog(move || {
@@ -341,5 +341,54 @@ fn an_unclaimed_value_may_join_an_older_fork_as_it_is_dropped() {
             mem::forget(scope.fork(|| value));
         });
         assert_eq!(joined.get(), 1);
+    });
+}
+
+#[test]
+fn a_wide_scope_runs_each_fork_once_in_any_order_of_joining() {
+    watchdog(|| {
+        let pool = ForkJoinPool::new(4);
+        for seed in 0..24 {
+            let (mut random, runs) = (fastrand::Rng::with_seed(seed), Tally::new());
+            let task = |n: usize| {
+                let runs = &runs;
+                move || (runs.add(), n.is_multiple_of(7).then(dawdle), n).2
+            };
+            pool.invoke(|| {
+                scope(|scope| {
+                    let mut forks = Vec::new();
+                    for n in 0..6000 {
+                        forks.push((n, scope.fork(task(n))));
+                        if n % 1500 != 1499 {
+                            continue;
+                        }
+                        match seed % 3 {
+                            0 => forks.reverse(),
+                            1 => random.shuffle(&mut forks),
+                            _ => {}
+                        }
+                        // Some are kept for the next round, and at last left to the scope.
+                        for (n, fork) in forks.drain(..1200) {
+                            assert_eq!(fork.join(), n);
+                        }
+                    }
+                });
+            });
+            assert_eq!(runs.get(), 6000);
+        }
+    });
+}
+
+#[test]
+fn every_fork_of_a_wide_scope_is_stolen_from_an_owner_that_blocks() {
+    watchdog(|| {
+        let (pool, ran) = (ForkJoinPool::new(2), Gate::new());
+        pool.invoke(|| {
+            scope(|scope| {
+                let fork = |_| scope.fork(|| ran.wait_for(std::time::Duration::ZERO));
+                let _forks: Vec<_> = (0..5000).map(fork).collect();
+                ran.await_arrivals(5000);
+            });
+        });
     });
 }

@@ -301,7 +301,6 @@ fn pools_and_handles_can_cross_threads() {
     is_shareable::<ScheduledThreadPoolHandle>();
     is_shareable::<TimerHandle<std::cell::Cell<u8>>>();
     is_shareable::<PeriodicHandle>();
-    is_shareable::<PeriodicCanceller>();
     is_shareable::<ManualClock>();
 }
 

@@ -1,0 +1,108 @@
+//! Loom models of one cell. Its stage is a loom cell, so a missing ordering is reported as a race.
+
+use std::sync::Arc;
+use std::task::Poll;
+
+use super::Host;
+use super::cell::{Cancel, CellRef};
+use super::error::Kind;
+use crate::Panic;
+use crate::notifier::thread_waker;
+use crate::pool::PoolCore;
+use crate::sync::{model, park, spawn};
+use crate::time::Deadline;
+
+struct Nobody;
+
+impl Host for Nobody {
+    fn pool(&self) -> Option<&PoolCore> {
+        None
+    }
+
+    fn report(&mut self, panic: Panic) {
+        panic.resume();
+    }
+}
+
+/// Says whether the task was still in the queue, and whether it ran.
+fn work(cell: CellRef) -> (bool, bool) {
+    let dequeued = cell.status().dequeue();
+    let ran = cell.into_claim().map(|claim| claim.run(&mut Nobody));
+    (dequeued, ran.is_some())
+}
+
+#[test]
+fn a_joiner_is_woken_and_gets_the_value() {
+    model(4, || {
+        let (cell, mut receipt) = CellRef::with_receipt(|| 7);
+        let worker = spawn(move || work(cell));
+        let value = loop {
+            match receipt.poll(&thread_waker()) {
+                Poll::Ready(outcome) => break outcome.unwrap(),
+                Poll::Pending => park(Deadline::Never),
+            }
+        };
+        drop(receipt);
+        assert_eq!((value, worker.join().unwrap().1), (7, true));
+    });
+}
+
+#[test]
+fn a_watcher_is_woken() {
+    model(4, || {
+        let (cell, mut receipt) = CellRef::with_receipt(|| 7);
+        let worker = spawn(move || work(cell));
+        receipt.watch(thread_waker());
+        park(Deadline::Never);
+        assert_eq!(receipt.try_take().unwrap().unwrap(), 7);
+        worker.join().unwrap();
+    });
+}
+
+#[test]
+fn the_value_of_a_detached_task_is_dropped_though_the_cell_lives_on() {
+    model(4, || {
+        let witness = Arc::new(());
+        let value = witness.clone();
+        let (cell, mut receipt) = CellRef::with_receipt(|| value);
+        let _canceller = cell.clone();
+        let worker = spawn(move || work(cell));
+        receipt.detach(&mut Nobody);
+        drop(receipt);
+        worker.join().unwrap();
+        assert_eq!(Arc::strong_count(&witness), 1);
+    });
+}
+
+#[test]
+fn the_last_holder_frees_the_cell_after_all_its_uses() {
+    model(4, || {
+        let (cell, mut receipt) = CellRef::with_receipt(|| 7);
+        let worker = spawn(move || work(cell));
+        receipt.detach(&mut Nobody);
+        drop(receipt);
+        assert!(worker.join().unwrap().1);
+    });
+}
+
+#[test]
+fn a_worker_and_a_canceller_agree_on_who_has_the_task() {
+    model(4, || {
+        let (cell, mut receipt) = CellRef::with_receipt(|| 7);
+        cell.status().enqueue();
+        let worker = spawn(move || work(cell));
+        let (expected, value) = match receipt.cell().cancel() {
+            Cancel::Unstarted(claim) => {
+                let was_queued = claim.before.is_queued();
+                claim.abandon(Kind::Expired, &mut Nobody);
+                ((!was_queued, false), None)
+            }
+            Cancel::Running => ((true, true), None),
+            Cancel::TooLate => ((true, true), Some(7)),
+        };
+        assert_eq!(worker.join().unwrap(), expected);
+        let outcome = receipt.try_take().unwrap();
+        let outcome = outcome.map_err(|error| assert!(error.is_cancelled()));
+        assert_eq!(outcome.ok(), value);
+    });
+}
