@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crossbeam_utils::atomic::AtomicCell;
 
 use crate::histogram::Recorder;
-use crate::sync::{CachePadded, Mutex};
+use crate::sync::{BriefLock, CachePadded, Mutex};
 use crate::{Stats, WorkerStats};
 
 /// A count of events.
@@ -46,7 +46,7 @@ pub(crate) struct WorkerCounters {
     pub panicked: Counter,
     pub wakeups: Counter,
     pub task_origin: AtomicCell<Option<&'static Location<'static>>>,
-    pub task_name: Mutex<Option<Arc<str>>>,
+    pub task_name: BriefLock<Option<Arc<str>>>,
     os_id: Option<u32>,
 }
 

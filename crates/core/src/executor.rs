@@ -32,12 +32,13 @@ pub trait Executor {
     /// # Errors
     ///
     /// As for [`execute`](Self::execute).
+    #[inline]
     #[track_caller]
     fn submit<T: Send + 'static>(
         &self,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected> {
-        self.task().submit(task)
+        self.erased().submit_with(task, WhenFull::ApplyPolicy)
     }
 
     /// Like [`execute`](Self::execute), but never blocks, runs the task here or discards one.
@@ -61,7 +62,7 @@ pub trait Executor {
         &self,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TaskHandle<T>, Rejected> {
-        self.task().try_submit(task)
+        self.erased().submit_with(task, WhenFull::Refuse)
     }
 
     /// Like [`try_execute`](Self::try_execute), but waits up to `timeout` for room.
@@ -171,6 +172,17 @@ impl ExecutorHandle {
     }
 
     #[inline]
+    #[track_caller]
+    fn submit_with<T: Send + 'static>(
+        &self,
+        task: impl FnOnce() -> T + Send + 'static,
+        when_full: WhenFull,
+    ) -> Result<TaskHandle<T>, Rejected> {
+        let (task, handle) = Task::with_handle(self.0.clone(), task);
+        self.offer(task, 0, when_full).map(|()| handle)
+    }
+
+    #[inline]
     pub(crate) fn counted(&self, answer: Result<(), Rejected>) -> Result<(), Rejected> {
         answer.inspect_err(|_| self.0.core().count_rejected())
     }
@@ -235,6 +247,7 @@ impl TaskBuilder<'_> {
     }
 
     /// [`Executor::submit`] with these options.
+    #[inline]
     #[track_caller]
     pub fn submit<T: Send + 'static>(
         self,
@@ -300,6 +313,7 @@ impl TaskBuilder<'_> {
         self.name.is_some() || self.deadline.is_some()
     }
 
+    #[inline(always)]
     #[track_caller]
     fn with_handle<T: Send + 'static>(
         &self,

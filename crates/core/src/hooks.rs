@@ -11,7 +11,7 @@ use crate::Panic;
 pub type ThreadBody = Box<dyn FnOnce() + Send>;
 
 type Hook = Option<Arc<dyn Fn() + Send + Sync>>;
-type TaskHook = Option<Arc<dyn Fn(&TaskInfo<'_>) + Send + Sync>>;
+pub(crate) type TaskHook = Option<Arc<dyn Fn(&TaskInfo<'_>) + Send + Sync>>;
 pub(crate) type Spawner =
     Arc<dyn Fn(Builder, ThreadBody) -> io::Result<JoinHandle<()>> + Send + Sync>;
 

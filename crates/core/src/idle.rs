@@ -40,6 +40,14 @@ impl Spinner {
         }
     }
 
+    /// A spinner that will sleep through its first wait, for a thread that may have only one.
+    pub(crate) const fn reluctant() -> Self {
+        Self {
+            penalty: Cell::new(0),
+            skips: Cell::new(1),
+        }
+    }
+
     /// Lends the calling thread's spinner, for waits other than a worker's wait for work.
     pub fn with_local<R>(wait: impl FnOnce(&Self) -> R) -> R {
         crate::const_thread_local! { static LOCAL: Spinner = Spinner::new(); }

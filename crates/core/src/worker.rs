@@ -10,6 +10,7 @@ pub use crate::counters::Counter;
 use crate::context::{Context, as_worker};
 use crate::counters::WorkerCounters;
 use crate::errand::Errands;
+use crate::hooks::TaskHook;
 use crate::idle::{Sleeper, Spinner};
 use crate::pool::{Pool, PoolCore};
 use crate::sync::CachePadded;
@@ -37,7 +38,7 @@ pub(crate) fn main(pool: Arc<dyn Pool>, core: Arc<PoolCore>, id: u64, first: Opt
     let worker = Worker {
         counters: core.counters.add_worker(id),
         sleeper: Arc::new(Sleeper::for_current_thread()),
-        spinner: Spinner::new(),
+        spinner: Spinner::reluctant(),
         errands: (!pool.has_spares()).then(Errands::for_current_thread),
         pool,
         core,
@@ -104,7 +105,7 @@ impl Worker {
     pub fn run_in_place(&self, task: &mut Task, ended: impl FnOnce()) {
         match &mut task.body {
             Body::Plain(closure) => {
-                let mut running = Running::begin(self, task.origin, None);
+                let running = Running::begin(self, task.origin, None);
                 let result = Panic::catch(|| closure.call_in_place(()));
                 let panicked = result.map_err(|panic| self.core.report(panic)).is_err();
                 running.end(panicked, ended);
@@ -127,7 +128,7 @@ impl Worker {
         let Some(claim) = tracked.claim() else {
             return;
         };
-        let Some(mut notes) = tracked.notes.take() else {
+        let Some(notes) = tracked.notes.take() else {
             return self.run_claimed(claim, origin, None, ended);
         };
         if has_expired(notes.deadline) {
@@ -145,18 +146,27 @@ impl Worker {
             }
             ended();
         };
-        let name = notes.name.take();
-        self.run_claimed(claim, origin, name, &mut ended);
+        self.run_claimed(claim, origin, notes.name.as_ref(), &mut ended);
     }
 
     pub(crate) fn run_claimed(
         &self,
         claim: Claim,
         origin: &'static Location<'static>,
-        name: Option<Arc<str>>,
+        name: Option<&Arc<str>>,
         ended: &mut dyn FnMut(),
     ) {
-        let running = Running::begin(self, origin, name);
+        let shown_name = &self.counters.task_name;
+        let is_nested = self.counters.task_origin.load().is_some();
+        let mut outer_name = (name.is_some() || is_nested)
+            .then(|| mem::replace(&mut *shown_name.lock(), name.cloned()));
+        let ended = &mut || {
+            ended();
+            if let Some(outer_name) = outer_name.take() {
+                *shown_name.lock() = outer_name;
+            }
+        };
+        let running = Running::begin(self, origin, name.map(|name| &**name));
         claim.run(&mut Hosting { running, ended });
     }
 
@@ -179,12 +189,14 @@ impl fmt::Debug for Worker {
 }
 
 /// The bookkeeping around one task. Tasks nest when one joins another that is still queued.
+///
+/// It is `Copy` and never borrowed, so that it stays in registers.
+#[derive(Clone, Copy)]
 struct Running<'a> {
     worker: &'a Worker,
     origin: &'static Location<'static>,
-    name: Option<Arc<str>>,
+    name: Option<&'a str>,
     outer_origin: Option<&'static Location<'static>>,
-    outer_name: Option<Arc<str>>,
 }
 
 impl<'a> Running<'a> {
@@ -192,39 +204,27 @@ impl<'a> Running<'a> {
     fn begin(
         worker: &'a Worker,
         origin: &'static Location<'static>,
-        name: Option<Arc<str>>,
+        name: Option<&'a str>,
     ) -> Self {
         let counters = &worker.counters;
         counters.sequence.bump();
         let outer_origin = counters.task_origin.load();
         counters.task_origin.store(Some(origin));
-        let renames = name.is_some() || outer_origin.is_some();
-        let outer_name = renames
-            .then(|| mem::replace(&mut *counters.task_name.lock(), name.clone()))
-            .flatten();
         let running = Self {
             worker,
             origin,
             name,
             outer_origin,
-            outer_name,
         };
-        if let Some(hook) = &worker.core.settings.hooks.before_task {
-            running.call(&**hook, false);
-        }
+        running.call(&worker.core.settings.hooks.before_task, false);
         running
     }
 
     #[inline(always)]
-    fn end(&mut self, panicked: bool, ended: impl FnOnce()) {
-        if let Some(hook) = &self.worker.core.settings.hooks.after_task {
-            self.call(&**hook, panicked);
-        }
+    fn end(self, panicked: bool, ended: impl FnOnce()) {
+        self.call(&self.worker.core.settings.hooks.after_task, panicked);
         ended();
         let counters = &self.worker.counters;
-        if self.name.is_some() || self.outer_name.is_some() {
-            *counters.task_name.lock() = self.outer_name.take();
-        }
         if panicked {
             counters.panicked.bump();
         }
@@ -232,14 +232,16 @@ impl<'a> Running<'a> {
         counters.task_origin.store(self.outer_origin);
     }
 
-    #[inline(never)]
-    fn call(&self, hook: &dyn Fn(&TaskInfo<'_>), panicked: bool) {
-        let info = TaskInfo {
-            name: self.name.as_deref(),
-            origin: self.origin,
-            panicked,
-        };
-        self.worker.core.contain(|| hook(&info));
+    #[inline(always)]
+    fn call(self, hook: &TaskHook, panicked: bool) {
+        if let Some(hook) = hook {
+            let info = TaskInfo {
+                name: self.name,
+                origin: self.origin,
+                panicked,
+            };
+            self.worker.core.contain(|| hook(&info));
+        }
     }
 }
 

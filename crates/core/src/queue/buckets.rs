@@ -1,6 +1,6 @@
 //! Tasks in chunks, first in first out within each priority.
 
-use std::collections::btree_map::OccupiedEntry;
+use std::collections::btree_map::{Entry, OccupiedEntry};
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
@@ -19,9 +19,16 @@ pub(super) struct Buckets {
     spare: Vec<Chunk>,
 }
 
+#[derive(Debug)]
+enum Bucket {
+    /// Needs no allocation, since there may be as many priorities as tasks.
+    One(Task),
+    Many(Chunks),
+}
+
 /// No chunk in it is empty.
 #[derive(Debug)]
-struct Bucket {
+struct Chunks {
     older: VecDeque<Chunk>,
     newest: Chunk,
 }
@@ -31,32 +38,37 @@ impl Buckets {
     #[inline(always)]
     pub fn push(&mut self, task: Task, priority: i32) -> bool {
         match self.by_priority.get_mut(&priority) {
-            Some(bucket) if bucket.newest.len() < CHUNK_TASKS => bucket.newest.push_back(task),
-            _ => return self.push_to_new_chunk(task, priority),
+            Some(Bucket::Many(chunks)) if chunks.newest.len() < CHUNK_TASKS => {
+                chunks.newest.push_back(task);
+                false
+            }
+            _ => self.push_to_new_chunk(task, priority),
         }
-        false
     }
 
     fn push_to_new_chunk(&mut self, task: Task, priority: i32) -> bool {
-        let bucket = self.by_priority.get_mut(&priority);
-        // A bucket starts small, since there may be as many priorities as tasks.
-        let capacity = if bucket.is_some() { CHUNK_TASKS } else { 1 };
-        let mut newest = self.spare.pop().unwrap_or_default();
-        newest.reserve_exact(capacity);
-        newest.push_back(task);
-        let Some(bucket) = bucket else {
-            self.by_priority.insert(
-                priority,
-                Bucket {
-                    older: VecDeque::new(),
-                    newest,
-                },
-            );
-            return true;
+        let bucket = match self.by_priority.entry(priority) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                entry.insert(Bucket::One(task));
+                return true;
+            }
         };
-        bucket
-            .older
-            .push_back(mem::replace(&mut bucket.newest, newest));
+        let mut newest = self.spare.pop().unwrap_or_default();
+        match bucket {
+            Bucket::One(first) => {
+                newest.extend([mem::replace(first, Task::shell()), task]);
+                let older = VecDeque::new();
+                *bucket = Bucket::Many(Chunks { older, newest });
+            }
+            Bucket::Many(chunks) => {
+                newest.reserve_exact(CHUNK_TASKS);
+                newest.push_back(task);
+                chunks
+                    .older
+                    .push_back(mem::replace(&mut chunks.newest, newest));
+            }
+        }
         false
     }
 
@@ -74,12 +86,15 @@ impl Buckets {
 
     /// Takes the oldest chunk of the highest priority.
     pub fn take_highest(&mut self) -> Option<(i32, Chunk)> {
-        self.by_priority.last_entry().map(take_oldest)
+        Some(take_oldest(self.by_priority.last_entry()?, &mut self.spare))
     }
 
     /// Takes the oldest chunk of the lowest priority.
     pub fn take_lowest(&mut self) -> Option<(i32, Chunk)> {
-        self.by_priority.first_entry().map(take_oldest)
+        Some(take_oldest(
+            self.by_priority.first_entry()?,
+            &mut self.spare,
+        ))
     }
 
     pub fn recycle(&mut self, emptied: Chunk) {
@@ -89,13 +104,19 @@ impl Buckets {
     }
 }
 
-fn take_oldest(mut entry: OccupiedEntry<'_, i32, Bucket>) -> (i32, Chunk) {
-    (
-        *entry.key(),
-        entry
-            .get_mut()
-            .older
-            .pop_front()
-            .unwrap_or_else(|| entry.remove().newest),
-    )
+fn take_oldest(mut entry: OccupiedEntry<'_, i32, Bucket>, spare: &mut Vec<Chunk>) -> (i32, Chunk) {
+    let priority = *entry.key();
+    if let Bucket::Many(chunks) = entry.get_mut()
+        && let Some(oldest) = chunks.older.pop_front()
+    {
+        return (priority, oldest);
+    }
+    match entry.remove() {
+        Bucket::Many(chunks) => (priority, chunks.newest),
+        Bucket::One(task) => {
+            let mut chunk = spare.pop().unwrap_or_default();
+            chunk.push_back(task);
+            (priority, chunk)
+        }
+    }
 }

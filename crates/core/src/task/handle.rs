@@ -44,6 +44,7 @@ enum OnDrop {
 impl Task {
     /// A task for `pool`, and its handle.
     #[doc(hidden)]
+    #[inline(always)]
     #[track_caller]
     pub fn with_handle<T: Send + 'static>(
         pool: Arc<dyn Pool>,
@@ -54,6 +55,7 @@ impl Task {
 
     /// Like `with_handle`, for a task that was submitted at `origin`.
     #[doc(hidden)]
+    #[inline(always)]
     pub fn with_handle_from<T: Send + 'static>(
         origin: &'static Location<'static>,
         pool: Arc<dyn Pool>,

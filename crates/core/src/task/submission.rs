@@ -88,7 +88,7 @@ impl<'a> Submission<'a> {
         }
         with_worker(|worker| match worker.filter(|own| own.serves(core)) {
             Some(worker) => {
-                let name = self.notes.and_then(|notes| notes.name.clone());
+                let name = self.notes.and_then(|notes| notes.name.as_ref());
                 worker.run_claimed(claim, self.origin, name, &mut || ());
             }
             None => core.run_forwarded_claim(claim),
