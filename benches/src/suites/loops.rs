@@ -7,7 +7,7 @@ use poolworks::{ForkJoinPool, par};
 use rayon::prelude::*;
 
 use super::work::{Unsorted, churn, random_numbers, short};
-use crate::harness::{Batch, POOLWORKS, SEQUENTIAL, Sampler, Suite, Target, Workload};
+use crate::harness::{Batch, POOLWORKS, SEQUENTIAL, Sampler, Shared, Suite, Target, Workload};
 
 pub fn suite(threads: usize) -> Suite {
     let mut workloads = Vec::new();
@@ -19,6 +19,10 @@ pub fn suite(threads: usize) -> Suite {
             Job::Skewed,
             Job::Sort,
             Job::SortUnstable,
+            Job::FilterMap,
+            Job::FindFirst,
+            Job::Resort(1000),
+            Job::Resort(20),
         ] {
             let cheap = matches!(job, Job::ForEach | Job::Map | Job::Fold);
             let factor = if cheap && len == 1_000 { 2.0 } else { 0.95 };
@@ -48,7 +52,9 @@ pub fn suite(threads: usize) -> Suite {
         name: "loops",
         method: "Time for a whole loop over 32-bit numbers, called from outside on each library's \
                  global pool. Elements cost a multiplication, except in the skewed loop, where \
-                 most of the work is in the last sixteenth.",
+                 most of the work is in the last sixteenth. `filter-map` keeps a random half, and \
+                 `find-first` stops three quarters in. `resort` is an unstable sort of numbers that \
+                 were in order before one random exchange for every 1,000 or 20 of them.",
         workloads,
     }
 }
@@ -61,6 +67,10 @@ enum Job {
     Skewed,
     Sort,
     SortUnstable,
+    FilterMap,
+    FindFirst,
+    /// An unstable sort of numbers that were in order before one exchange for every so many.
+    Resort(usize),
 }
 
 fn scramble(number: u32) -> u32 {
@@ -68,28 +78,35 @@ fn scramble(number: u32) -> u32 {
 }
 
 impl Job {
-    fn name(self) -> &'static str {
-        match self {
+    fn name(self) -> String {
+        let name = match self {
             Self::ForEach => "for-each",
             Self::Map => "map",
             Self::Fold => "fold",
             Self::Skewed => "skewed",
             Self::Sort => "sort",
             Self::SortUnstable => "sort-unstable",
-        }
+            Self::FilterMap => "filter-map",
+            Self::FindFirst => "find-first",
+            Self::Resort(each) => return format!("resort-1-in-{each}"),
+        };
+        name.into()
     }
 
     fn sampler<L: Loops>(self, threads: usize, len: usize) -> Sampler {
         L::start(threads);
         match self {
             Self::ForEach => for_each::<L>(random_numbers(len)),
-            Self::Map => map::<L>(random_numbers(len)),
+            Self::Map => collect(len, Sequential::scrambled, L::scrambled),
+            Self::FilterMap => collect(len, Sequential::evens, L::evens),
+            Self::FindFirst => find_first::<L>(len),
+            Self::Resort(each) => sort(Unsorted::nearly_sorted(len, len / each), L::sort_unstable),
             Self::Fold => total(random_numbers(len), cheap_term, |numbers| {
                 L::sum(numbers, cheap_term)
             }),
             Self::Skewed => skewed(len, |costs| L::sum(costs, costly_term)),
-            Self::Sort => sort(len, L::sort),
-            Self::SortUnstable => sort(len, L::sort_unstable),
+            Self::Sort => sort(Unsorted::new(len), L::sort),
+            Self::SortUnstable => sort(Unsorted::new(len), L::sort_unstable),
         }
     }
 }
@@ -107,20 +124,30 @@ fn for_each<L: Loops>(input: Vec<u32>) -> Sampler {
     })
 }
 
-fn map<L: Loops>(input: Vec<u32>) -> Sampler {
-    let expected = Sequential::map(&input, |&n| scramble(n));
+type Collect = fn(&[u32]) -> Vec<u32>;
+
+fn collect(len: usize, reference: Collect, collect: Collect) -> Sampler {
+    let input = random_numbers(len);
+    let expected = reference(&input);
     let mut batch = Batch::default();
     Box::new(move || {
         batch.time_with(|size| {
             let (start, mut last) = (Instant::now(), Vec::new());
             for _ in 0..size {
-                last = black_box(L::map(black_box(&input), |&n| scramble(n)));
+                last = black_box(collect(black_box(&input)));
             }
             let elapsed = start.elapsed();
             assert!(last == expected, "an element is wrong");
             elapsed
         })
     })
+}
+
+fn find_first<L: Loops>(len: usize) -> Sampler {
+    let (input, mut batch) = (Vec::from_iter(0..len as u32), Batch::default());
+    let wanted = input[len / 4 * 3];
+    let find = move || L::find_first(black_box(&input), |&&n| n >= wanted).copied();
+    Box::new(move || batch.time(|| assert_eq!(find(), Some(wanted))))
 }
 
 fn cheap_term(&number: &u32) -> u64 {
@@ -143,8 +170,8 @@ fn total(input: Vec<u32>, term: fn(&u32) -> u64, sum: impl Fn(&[u32]) -> u64 + '
     Box::new(move || batch.time(|| assert_eq!(sum(black_box(&input)), expected)))
 }
 
-fn sort(len: usize, sort: fn(&mut [u32])) -> Sampler {
-    let (numbers, mut batch) = (Unsorted::new(len), Batch::default());
+fn sort(numbers: Shared<Unsorted>, sort: fn(&mut [u32])) -> Sampler {
+    let mut batch = Batch::default();
     Box::new(move || numbers.time(&mut batch, sort))
 }
 
@@ -157,6 +184,16 @@ trait Loops: 'static {
     fn sum(numbers: &[u32], term: impl Fn(&u32) -> u64 + Send + Sync) -> u64;
     fn sort(numbers: &mut [u32]);
     fn sort_unstable(numbers: &mut [u32]);
+    fn filter_map(numbers: &[u32], body: impl Fn(&u32) -> Option<u32> + Send + Sync) -> Vec<u32>;
+    fn find_first(numbers: &[u32], test: impl Fn(&&u32) -> bool + Send + Sync) -> Option<&u32>;
+
+    fn scrambled(numbers: &[u32]) -> Vec<u32> {
+        Self::map(numbers, |&n| scramble(n))
+    }
+
+    fn evens(numbers: &[u32]) -> Vec<u32> {
+        Self::filter_map(numbers, |&n| n.is_multiple_of(2).then_some(n))
+    }
 }
 
 struct Poolworks;
@@ -186,6 +223,14 @@ impl Loops for Poolworks {
     fn sort_unstable(numbers: &mut [u32]) {
         par::sort_unstable(numbers);
     }
+
+    fn filter_map(numbers: &[u32], body: impl Fn(&u32) -> Option<u32> + Send + Sync) -> Vec<u32> {
+        par::filter_map(numbers, body)
+    }
+
+    fn find_first(numbers: &[u32], test: impl Fn(&&u32) -> bool + Send + Sync) -> Option<&u32> {
+        par::find_first(numbers, test)
+    }
 }
 
 struct Sequential;
@@ -211,6 +256,14 @@ impl Loops for Sequential {
 
     fn sort_unstable(numbers: &mut [u32]) {
         numbers.sort_unstable();
+    }
+
+    fn filter_map(numbers: &[u32], body: impl Fn(&u32) -> Option<u32> + Send + Sync) -> Vec<u32> {
+        numbers.iter().filter_map(body).collect()
+    }
+
+    fn find_first(numbers: &[u32], test: impl Fn(&&u32) -> bool + Send + Sync) -> Option<&u32> {
+        numbers.iter().find(test)
     }
 }
 
@@ -242,5 +295,13 @@ impl Loops for Rayon {
 
     fn sort_unstable(numbers: &mut [u32]) {
         numbers.par_sort_unstable();
+    }
+
+    fn filter_map(numbers: &[u32], body: impl Fn(&u32) -> Option<u32> + Send + Sync) -> Vec<u32> {
+        numbers.par_iter().filter_map(body).collect()
+    }
+
+    fn find_first(numbers: &[u32], test: impl Fn(&&u32) -> bool + Send + Sync) -> Option<&u32> {
+        numbers.par_iter().find_first(test)
     }
 }

@@ -47,8 +47,23 @@ pub struct Unsorted {
 
 impl Unsorted {
     pub fn new(len: usize) -> Shared<Self> {
+        Self::of(move || random_numbers(len))
+    }
+
+    /// Numbers in order, but for this many random exchanges.
+    pub fn nearly_sorted(len: usize, exchanges: usize) -> Shared<Self> {
+        Self::of(move || {
+            let mut numbers = Vec::from_iter(0..len as u32);
+            for pair in random_numbers(2 * exchanges).chunks(2) {
+                numbers.swap(pair[0] as usize % len, pair[1] as usize % len);
+            }
+            numbers
+        })
+    }
+
+    fn of(make: impl FnOnce() -> Vec<u32> + 'static) -> Shared<Self> {
         shared(move || {
-            let input = random_numbers(len);
+            let input = make();
             let mut sorted = input.clone();
             sorted.sort_unstable();
             Self { input, sorted }

@@ -47,6 +47,7 @@ mod merge;
 mod merge_sort;
 mod quicksort;
 mod range;
+mod scan;
 mod sort;
 mod source;
 mod split;

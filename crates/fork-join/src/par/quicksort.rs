@@ -1,7 +1,11 @@
 //! The unstable sort: partitions in place, and in parallel, until std's sort can take the parts.
+//!
+//! Std's sort gains nothing from input that is nearly in order. Such input is partitioned further, in
+//! a way that keeps its order, until the parts are sorted or tiny.
 
 use std::cmp::Ordering;
 
+use super::scan::{is_sorted, leading, trailing};
 use super::sort::SMALLEST_PART;
 use super::{chunks_mut, for_each, zip};
 use crate::join;
@@ -15,6 +19,9 @@ const SMALLEST_BLOCK: usize = 16 * 1024;
 /// After this many lopsided partitions in one line of descent, std's sort takes over. It is
 /// O(n log n) on any input.
 const LOPSIDED_ALLOWANCE: u32 = 4;
+
+/// A part that is nearly in order goes to std's sort only at this size.
+const TINY: usize = 32;
 
 pub(super) fn quicksort<T: Send + Sync>(
     slice: &mut [T],
@@ -42,16 +49,28 @@ fn sort<T: Send + Sync>(
     compare: &(impl Fn(&T, &T) -> Ordering + Sync),
 ) {
     let len = slice.len();
-    if len <= sizes.largest_part || allowance == 0 {
+    if is_sorted(slice, |a, b| compare(a, b).is_le()) {
+        return;
+    }
+    if len <= TINY || allowance == 0 {
         return slice.sort_unstable_by(compare);
     }
-    slice.swap(0, choose_pivot(slice, compare));
+    let (pivot, order) = match len <= sizes.largest_part {
+        true => choose_pivot_quickly(slice, compare),
+        false => choose_pivot(slice, compare),
+    };
+    if len <= sizes.largest_part && order == Order::Shuffled {
+        return slice.sort_unstable_by(compare);
+    }
+    slice.swap(0, pivot);
     let (pivot, rest) = slice.split_first_mut().expect("the slice is long");
     let pivot = &*pivot;
-    let less = partition(rest, sizes.largest_block, &|x| compare(x, pivot).is_lt());
+    let less = partition(rest, sizes.largest_block, order, &|x| {
+        compare(x, pivot).is_lt()
+    });
     // So few are less than a median when many are equal to it. Those need no more sorting.
     let equal = match less < len / 4 {
-        true => partition(&mut rest[less..], sizes.largest_block, &|x| {
+        true => partition(&mut rest[less..], sizes.largest_block, order, &|x| {
             compare(x, pivot).is_le()
         }),
         false => 0,
@@ -68,30 +87,70 @@ fn sort<T: Send + Sync>(
     );
 }
 
-/// The index of the median of a sample.
-fn choose_pivot<T>(slice: &[T], compare: &impl Fn(&T, &T) -> Ordering) -> usize {
+/// What a sample suggests about a slice.
+#[derive(Clone, Copy, PartialEq)]
+enum Order {
+    NearlySorted,
+    Shuffled,
+}
+
+/// The index of the median of a large sample.
+fn choose_pivot<T>(slice: &[T], compare: &impl Fn(&T, &T) -> Ordering) -> (usize, Order) {
     let count = (slice.len().isqrt() / 4).min(1023) | 1;
     let stride = slice.len() / count;
     // One from each stride, at an offset that varies so that periodic input is sampled fairly.
     let offset = |index: usize| index.wrapping_mul(index).wrapping_mul(0x9e37_79b9) % stride;
     let mut sample: Vec<_> = (0..count).map(|i| i * stride + offset(i)).collect();
+    median(slice, &mut sample, compare)
+}
+
+/// The index of the median of a few elements.
+fn choose_pivot_quickly<T>(slice: &[T], compare: &impl Fn(&T, &T) -> Ordering) -> (usize, Order) {
+    let mut sample = [1, 2, 3, 4, 5, 6, 7].map(|eighths| slice.len() / 8 * eighths);
+    median(slice, &mut sample, compare)
+}
+
+/// The median of `sample`, whose indices rise.
+#[inline]
+fn median<T>(
+    slice: &[T],
+    sample: &mut [usize],
+    compare: &impl Fn(&T, &T) -> Ordering,
+) -> (usize, Order) {
     let by_element = |&a: &usize, &b: &usize| compare(&slice[a], &slice[b]);
-    *sample.select_nth_unstable_by(count / 2, by_element).1
+    let descents = sample
+        .windows(2)
+        .filter(|pair| by_element(&pair[0], &pair[1]).is_gt())
+        .count();
+    let middle = sample.len() / 2;
+    if descents > 0 {
+        sample.select_nth_unstable_by(middle, by_element);
+    }
+    let order = if descents <= sample.len().div_ceil(16) {
+        Order::NearlySorted
+    } else {
+        Order::Shuffled
+    };
+    (sample[middle], order)
 }
 
 /// Moves the elements that pass `test` to the front, and counts them.
 fn partition<T: Send>(
     slice: &mut [T],
     largest_block: usize,
+    order: Order,
     test: &(impl Fn(&T) -> bool + Sync),
 ) -> usize {
     if slice.len() <= largest_block {
-        return partition_block(slice, test);
+        return match order {
+            Order::NearlySorted => partition_in_order(slice, test),
+            Order::Shuffled => partition_block(slice, test),
+        };
     }
     let (left, right) = slice.split_at_mut(slice.len() / 2);
     let (left_passed, right_passed) = join(
-        || partition(left, largest_block, test),
-        || partition(right, largest_block, test),
+        || partition(left, largest_block, order, test),
+        || partition(right, largest_block, order, test),
     );
     // Exchange the left's first failures with the right's last passes.
     let misplaced = right_passed.min(left.len() - left_passed);
@@ -115,4 +174,21 @@ fn partition_block<T>(slice: &mut [T], test: &impl Fn(&T) -> bool) -> usize {
         passed += usize::from(passes);
     }
     passed
+}
+
+/// Hoare's partition. It moves only the elements that are on the wrong side.
+fn partition_in_order<T>(slice: &mut [T], test: &impl Fn(&T) -> bool) -> usize {
+    let (mut start, mut end) = (0, slice.len());
+    loop {
+        start += leading(&slice[start..end], test);
+        if end - start < 2 {
+            return start;
+        }
+        end -= trailing(&slice[start + 1..end], |x| !test(x));
+        if end - start < 2 {
+            return start;
+        }
+        slice.swap(start, end - 1);
+        (start, end) = (start + 1, end - 1);
+    }
 }

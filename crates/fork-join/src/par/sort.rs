@@ -5,6 +5,7 @@ use std::mem;
 
 use super::merge_sort::merge_sort;
 use super::quicksort::quicksort;
+use super::scan::is_sorted;
 use super::{chunks_mut, find_any, for_each, zip};
 use crate::current_parallelism;
 use crate::seat::participate;
@@ -93,7 +94,7 @@ fn share<T: Send, F: Fn(&T, &T) -> Ordering + Sync>(
 fn is_ordered<T: Send>(slice: &mut [T], in_order: impl Fn(&T, &T) -> bool + Sync) -> bool {
     let mut seams = (SMALLEST_PART..slice.len()).step_by(SMALLEST_PART);
     // Mutable chunks, since the elements need not be `Sync`.
-    let is_unordered = |chunk: &&mut [T]| !chunk.is_sorted_by(&in_order);
+    let is_unordered = |chunk: &&mut [T]| !is_sorted(chunk, &in_order);
     seams.all(|seam| in_order(&slice[seam - 1], &slice[seam]))
         && find_any(chunks_mut(slice, SMALLEST_PART), is_unordered).is_none()
 }

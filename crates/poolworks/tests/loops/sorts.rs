@@ -110,6 +110,20 @@ fn sorted_reversed_and_equal_input_takes_linear_time() {
     });
 }
 
+#[test]
+fn a_few_misplaced_elements_cost_a_few_passes() {
+    in_pool(4, || {
+        let (len, random) = (1 << 18, shuffled(1 << 18));
+        for sort in both_sorts() {
+            let mut numbers = Vec::from_iter(0..len);
+            (0..4).for_each(|pair| numbers.swap(random[2 * pair], random[2 * pair + 1]));
+            // Shuffled, they would take 18.
+            assert!(comparisons(sort, &mut numbers, &Ord::cmp) < 12 * len);
+            assert!(numbers.into_iter().eq(0..len));
+        }
+    });
+}
+
 /// The comparison gives an element its value as late as it can, and so makes every pivot a bad one
 /// (McIlroy's adversary).
 #[test]
