@@ -131,7 +131,7 @@ impl Context<'_> {
 
     /// This link's pool, and the one that lends it threads.
     fn pools(&self) -> impl Iterator<Item = &PoolCore> {
-        std::iter::successors(self.pool, |pool| pool.runs_on().map(Pool::core))
+        std::iter::successors(self.pool, |pool| pool.run_on().map(Pool::core))
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {

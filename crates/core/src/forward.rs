@@ -1,9 +1,9 @@
-//! Tasks that one pool accepts and another runs. See [`Settings::runs_on`].
+//! Tasks that one pool accepts and another runs. See [`Settings::run_on`].
 //!
 //! Such a task belongs to the pool that accepted it, which counts it and hears of its panic. The
 //! other pool sees an ordinary task, the carrier, that has the same name and origin.
 //!
-//! [`Settings::runs_on`]: crate::settings::Settings::runs_on
+//! [`Settings::run_on`]: crate::settings::Settings::run_on
 
 use crate::context::Context;
 use crate::pool::{Pool, PoolCore, WhenFull};
@@ -13,8 +13,8 @@ use crate::{Panic, Rejected, Task};
 impl PoolCore {
     /// The other pool whose workers run this one's tasks, if there is one.
     #[inline]
-    pub fn runs_on(&self) -> Option<&dyn Pool> {
-        self.settings.runs_on.as_ref().map(|other| &*other.0)
+    pub fn run_on(&self) -> Option<&dyn Pool> {
+        self.settings.run_on.as_ref().map(|other| &*other.0)
     }
 
     /// Offers the closure that `carry` makes of `task` to the other pool, without blocking.
@@ -31,7 +31,7 @@ impl PoolCore {
         task: Task,
         carry: impl FnOnce(Task) -> F,
     ) -> Result<(), Rejected> {
-        let other = self.settings.runs_on.as_ref().expect("a pool to run on");
+        let other = self.settings.run_on.as_ref().expect("a pool to run on");
         let (origin, name) = (task.origin, task.name().map(Into::into));
         let mut carrier = Task::new(carry(task)).with_origin(origin);
         if name.is_some() {

@@ -13,10 +13,14 @@ use crate::time::Deadline;
 /// Lets about `time` pass without touching shared memory. The length of the processor's own pause
 /// varies a hundredfold between models, so this goes by the clock.
 pub fn pause(time: Duration) {
-    let start = Instant::now();
-    while start.elapsed() < time {
-        std::hint::spin_loop();
-    }
+    pause_until(Instant::now() + time, || false);
+}
+
+/// Like [`pause`], until `end` or until `interrupt` says so.
+#[inline]
+pub fn pause_until(end: Instant, mut interrupt: impl FnMut() -> bool) {
+    let mut spin = |_| interrupt() || (std::hint::spin_loop(), false).1;
+    while !sync::LOOM && Instant::now() < end && !(0..4).any(&mut spin) {}
 }
 
 /// Spins only while spinning has lately paid (guarantee 7). Each spin in vain doubles the number
@@ -112,9 +116,7 @@ impl Sleeper {
         }
     }
 
-    /// Ends the worker's wait. Whoever takes a sleeper off an [`IdleList`] must call this once,
-    /// best after unlocking the list.
-    pub fn wake(&self) {
+    fn wake(&self) {
         // Release: publishes the queue to the Acquire load in `is_signalled`.
         self.signalled.store(true, Release);
         self.thread.unpark();
@@ -133,6 +135,26 @@ impl Sleeper {
             sync::park(deadline);
         }
         true
+    }
+}
+
+/// A worker that has been taken off an [`IdleList`], or none. Dropping this wakes it, so unlock the
+/// list first.
+#[derive(Debug, Default)]
+pub struct Call(Option<Arc<Sleeper>>);
+
+impl Call {
+    /// Whether there was a worker to call.
+    #[inline]
+    pub fn has_worker(&self) -> bool {
+        self.0.is_some()
+    }
+}
+
+impl Drop for Call {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.as_ref().inspect(|sleeper| sleeper.wake());
     }
 }
 
@@ -160,9 +182,8 @@ impl IdleList {
     }
 
     /// Takes the worker that went idle last.
-    #[must_use = "the worker sleeps for ever unless it is woken"]
-    pub fn pop(&mut self) -> Option<Arc<Sleeper>> {
-        self.by_arrival.pop_last().map(|(_, sleeper)| sleeper)
+    pub fn call(&mut self) -> Call {
+        Call(self.by_arrival.pop_last().map(|(_, sleeper)| sleeper))
     }
 
     /// Takes the calling worker off the list after a timeout. On `false` another thread has taken
@@ -172,14 +193,10 @@ impl IdleList {
         self.by_arrival.remove(&ticket.0).is_some()
     }
 
-    /// Takes and wakes every worker, and returns how many there were.
-    pub fn wake_all(&mut self) -> usize {
-        self.pop_all().map(|sleeper| sleeper.wake()).count()
-    }
-
-    /// Takes every worker, each of which must then be woken.
-    pub fn pop_all(&mut self) -> impl ExactSizeIterator<Item = Arc<Sleeper>> + use<> {
-        std::mem::take(&mut self.by_arrival).into_values()
+    /// Takes every worker.
+    pub fn call_all(&mut self) -> Vec<Call> {
+        let sleepers = std::mem::take(&mut self.by_arrival).into_values();
+        sleepers.map(|sleeper| Call(Some(sleeper))).collect()
     }
 
     /// The number of idle workers.

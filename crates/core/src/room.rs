@@ -71,7 +71,7 @@ pub fn wait(pool: &dyn Pool, task: Task, priority: i32, limit: Deadline) -> Resu
         if !(is_first && SPINNER.with(|spinner| spinner.try_for(SPIN, &mut retry_soon))) {
             core.room.wait_until(limit, || applicant.retry());
         }
-    } else if !pool.is_ordered() {
+    } else if !pool.has_strict_order() {
         let run_here = |refused: Rejected| core.run_in_caller(refused.into_task());
         applicant.answer.unwrap_or_else(run_here);
         return Ok(());

@@ -192,12 +192,7 @@ pub trait ExecutorService: Executor {
     /// Waits until nothing is queued or running, and says whether that happened in time. The pool
     /// stays open. On the pool's own thread it returns `false` at once.
     fn wait_idle(&self, timeout: Duration) -> bool {
-        let pool = &*self.erased().0;
-        let core = pool.core();
-        !core.is_own_thread()
-            && core
-                .idle
-                .wait_until(Deadline::after(timeout), || pool.is_idle())
+        self.erased().0.core().wait_idle(Deadline::after(timeout))
     }
 
     /// Whether the pool refuses new tasks.

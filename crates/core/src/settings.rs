@@ -1,5 +1,7 @@
 //! The settings that every kind of pool has.
 
+use std::ops::RangeInclusive;
+
 use crate::{ExecutorHandle, Hooks, SettingError};
 
 /// What the methods of [`common_settings!`](crate::common_settings) collect.
@@ -16,12 +18,15 @@ pub struct Settings {
     pub measure: bool,
     pub hooks: Hooks,
     /// Another pool, whose workers run this one's tasks.
-    pub runs_on: Option<ExecutorHandle>,
+    pub run_on: Option<ExecutorHandle>,
 }
 
 impl Settings {
     /// The smallest stack on which a worker can catch and print a panic.
     pub const MIN_STACK_SIZE: usize = 64 * 1024;
+
+    /// The nice levels that Linux has.
+    pub const NICE_LEVELS: RangeInclusive<i32> = -20..=19;
 
     pub(crate) fn check(&self) -> Result<(), SettingError> {
         if self.name.as_ref().is_some_and(|name| name.contains('\0')) {
@@ -37,7 +42,7 @@ impl Settings {
             );
             return Err(SettingError::new("stack_size", rule));
         }
-        if let Some(nice) = self.nice.filter(|nice| !(-20..=19).contains(nice)) {
+        if let Some(nice) = self.nice.filter(|nice| !Self::NICE_LEVELS.contains(nice)) {
             return Err(SettingError::new(
                 "nice",
                 format!("must be from -20 to 19, not {nice}"),

@@ -15,6 +15,7 @@ mod join;
 mod lane;
 #[cfg(all(test, poolworks_loom))]
 mod models;
+mod moment;
 mod node;
 mod pool;
 mod scope;

@@ -14,7 +14,7 @@ use poolworks_core::context::{self, Context, Scheduler};
 use crate::frame::{FrameRef, Header};
 use crate::lane::{self, Extent, News, OwnLane};
 use crate::node::{Activity, Node};
-use crate::pool::{self, Shared, Urgency};
+use crate::pool::{self, Engine, Urgency};
 use crate::scope::{JobStack, ScopeCore};
 use crate::unbound::Unbound;
 
@@ -33,7 +33,7 @@ pub(crate) enum Role {
 
 #[derive(Clone, Copy)]
 pub(crate) struct Seat {
-    pub pool: Unbound<Shared>,
+    pub pool: Unbound<Engine>,
     pub lane: OwnLane,
     pub role: Role,
 }
@@ -134,7 +134,7 @@ pub(crate) fn without_unwinding<R>(body: impl FnOnce() -> R) -> R {
 ///
 /// The thread has no attached lane. It calls `stand_up` while `pool` and its current context live,
 /// and before it pops `base`.
-unsafe fn sit_down(pool: &Shared, role: Role, has_place: bool, base: *mut Header) -> State {
+unsafe fn sit_down(pool: &Engine, role: Role, has_place: bool, base: *mut Header) -> State {
     // SAFETY: promised by the caller; the lane is vacant, and lives as long as its pool.
     let state = unsafe {
         let activity = Activity::default().in_current_context();
@@ -173,7 +173,7 @@ fn stand_up(former: State) {
 
 /// Runs `body` in a new seat, which `admit` counts in `pool` and describes.
 pub(crate) fn enter<R>(
-    pool: &Shared,
+    pool: &Engine,
     admit: impl FnOnce() -> (Role, bool),
     body: impl FnOnce(Seat) -> R,
 ) -> R {

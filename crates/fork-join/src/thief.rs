@@ -1,74 +1,18 @@
 //! Finding work on other lanes: take what is offered, ask for more, and force a silent owner.
-#![allow(unsafe_code)]
 
-use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use poolworks_core::idle::Spinner;
-use poolworks_core::sync::LOOM;
 
 use crate::lane::{Demand, Lane, Loot, Request};
+use crate::moment::Moment;
 use crate::node::Node;
 use crate::seat::{Seat, next_serial};
 
-/// How long an offer stays with its owner. Work that ends sooner costs less than stealing it would.
-const RIPENING: Duration = Duration::from_micros(3);
 /// How long an owner has to answer before it is robbed: about the cost of the barrier.
 const PATIENCE: Duration = Duration::from_micros(4);
-/// The pause between two looks at the lanes, each of which costs their owners cache misses.
-const POLL_INTERVAL: Duration = Duration::from_nanos(1_500);
 /// Long enough to ask, be ignored, and force.
 const SHORT_SEARCH: Duration = Duration::from_micros(12);
-
-/// An instant that fits an atomic.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Moment(pub u64);
-
-impl Moment {
-    /// Marks offers that their owner will never run.
-    pub const URGENT: Self = Self(0);
-    pub const ALREADY: Self = Self(1);
-    pub const NEVER: Self = Self(u64::MAX);
-    /// Later than any real moment.
-    pub const EVENTUALLY: Self = Self(u64::MAX / 2);
-
-    pub fn now() -> Self {
-        static EPOCH: OnceLock<Instant> = OnceLock::new();
-        if LOOM {
-            Self::ALREADY
-        } else {
-            Self::ALREADY + EPOCH.get_or_init(Instant::now).elapsed()
-        }
-    }
-
-    pub fn of_ripening() -> Self {
-        if LOOM {
-            Self::ALREADY
-        } else {
-            Self::now() + RIPENING
-        }
-    }
-
-    /// Spins until the next look is due, or until `interrupt` says so.
-    pub fn pause(self, mut interrupt: impl FnMut() -> bool) {
-        while !LOOM && Self::now() < self + POLL_INTERVAL {
-            for _ in 0..4 {
-                if interrupt() {
-                    return;
-                }
-                std::hint::spin_loop();
-            }
-        }
-    }
-}
-
-impl std::ops::Add<Duration> for Moment {
-    type Output = Self;
-
-    fn add(self, duration: Duration) -> Self {
-        Self(self.0 + duration.as_nanos() as u64)
-    }
-}
 
 /// What a look at the lanes suggests, the most promising last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -172,12 +116,11 @@ impl Thief<'_> {
 
     fn rob(&self, requests: Vec<(&Lane, Request)>) {
         let pool = &self.seat.pool;
-        if requests.is_empty() || !pool.heavy_barrier() {
+        if requests.is_empty() {
             return;
         }
-        for (lane, request) in requests {
-            // SAFETY: the barrier has succeeded since each request was made.
-            let news = unsafe { lane.force(request) };
+        pool.count_barrier();
+        for news in Lane::force_all(requests) {
             if news.0.is_some() {
                 pool.forced_steals.add(1);
             }

@@ -9,9 +9,10 @@ use poolworks_core::sync::{self, LOOM};
 use poolworks_core::time::Deadline;
 
 use crate::lane::Loot;
+use crate::moment::Moment;
 use crate::node::Node;
 use crate::seat::{Role, Seat};
-use crate::thief::{Moment, Thief};
+use crate::thief::Thief;
 
 /// How long a thread rests before it looks again at lanes that it could not arm.
 pub(crate) const NAP: Duration = Duration::from_micros(100);

@@ -22,7 +22,10 @@
 #![forbid(unsafe_code)]
 
 #[doc(inline)]
-pub use poolworks_core::{Cancelled, is_cancelled, sleep};
+pub use poolworks_core::{Completion, Owner, Shared, ThreadBody, is_cancelled, sleep};
+
+#[doc(inline)]
+pub use poolworks_executors::RejectionHandler;
 
 #[cfg(feature = "yaml")]
 pub use poolworks_pool_set::prometheus_client;
@@ -33,7 +36,7 @@ pub use poolworks_fork_join::{block_in_place, current_parallelism, invoke_all, j
 #[doc(inline)]
 pub use types::*;
 
-/// The traits and every type, for `use poolworks::prelude::*`.
+/// The traits and the types that programs name, for `use poolworks::prelude::*`.
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::types::*;
@@ -42,17 +45,15 @@ pub mod prelude {
 mod types {
     #[doc(inline)]
     pub use poolworks_core::{
-        Canceller, CloseReport, Completion, CompletionService, Executor, ExecutorHandle,
-        ExecutorService, Histogram, Hooks, InvokeAnyError, Owner, Panic, RejectReason, Rejected,
-        RunState, SettingError, Shared, Stats, Task, TaskBuilder, TaskError, TaskHandle, TaskInfo,
-        ThreadBody, WorkerStats,
+        Cancelled, Canceller, CloseReport, CompletionService, Executor, ExecutorHandle,
+        ExecutorService, Histogram, Hooks, InvokeAnyError, Panic, RejectReason, Rejected, RunState,
+        SettingError, Stats, Task, TaskBuilder, TaskError, TaskHandle, TaskInfo, WorkerStats,
     };
     #[doc(inline)]
     pub use poolworks_executors::{
-        AfterPanic, Executors, ManualClock, MissedTicks, PeriodicHandle, Queue, Rejection,
-        RejectionHandler, Repeat, ScheduledThreadPoolBuilder, ScheduledThreadPoolExecutor,
-        ScheduledThreadPoolHandle, ThreadPoolBuilder, ThreadPoolExecutor, ThreadPoolHandle,
-        TimerHandle,
+        AfterPanic, Executors, ManualClock, MissedTicks, PeriodicHandle, Queue, Rejection, Repeat,
+        ScheduledThreadPoolBuilder, ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle,
+        ThreadPoolBuilder, ThreadPoolExecutor, ThreadPoolHandle, TimerHandle,
     };
     #[doc(inline)]
     pub use poolworks_fork_join::{

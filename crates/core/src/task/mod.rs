@@ -1,5 +1,6 @@
 //! A unit of work that waits in a pool.
 
+mod builder;
 mod canceller;
 mod cell;
 mod deferred;
@@ -18,6 +19,7 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use builder::TaskBuilder;
 pub use canceller::{Cancellable, Canceller};
 use cell::CellRef;
 pub(crate) use cell::Claim;

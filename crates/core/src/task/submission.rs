@@ -23,7 +23,7 @@ pub struct Submission<'a> {
 impl<'a> Submission<'a> {
     /// The pool whose workers run the task.
     fn runner(self) -> &'a dyn Pool {
-        self.pool.core().runs_on().unwrap_or(&**self.pool)
+        self.pool.core().run_on().unwrap_or(&**self.pool)
     }
 
     /// Whether the calling code holds up one of the runner's workers: it is on that worker, or is
@@ -35,14 +35,17 @@ impl<'a> Submission<'a> {
 
     /// Whether guarantee 4 lets the calling code have the task run out of turn.
     pub fn may_help(self) -> bool {
-        self.holds_up_runner() && !self.runner().is_ordered()
+        self.holds_up_runner() && !self.runner().has_strict_order()
     }
 
     /// Whether the task can only end after the calling code has.
     pub fn would_deadlock(self) -> bool {
         let status = self.cell.status();
-        let is_later_task =
-            || self.runner().is_ordered() && !status.flags().is_claimed() && self.holds_up_runner();
+        let is_later_task = || {
+            self.runner().has_strict_order()
+                && !status.flags().is_claimed()
+                && self.holds_up_runner()
+        };
         Context::is_inside_task(status) || is_later_task()
     }
 
@@ -99,7 +102,7 @@ impl<'a> Submission<'a> {
     pub(crate) fn is_queued(self) -> bool {
         let flags = self.cell.status().flags();
         // A forwarded task sits inside another, and only that one is marked.
-        flags.is_queued() || self.pool.core().runs_on().is_some() && !flags.is_claimed()
+        flags.is_queued() || self.pool.core().run_on().is_some() && !flags.is_claimed()
     }
 
     /// Whether the task is queued and no worker is free for it.

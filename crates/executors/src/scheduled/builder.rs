@@ -1,12 +1,13 @@
 //! The settings of a scheduled pool.
 
+use poolworks_core::pool::PoolRef;
 use poolworks_core::settings::Settings;
 use poolworks_core::{Executor, SettingError};
 
 use super::cadence::MissedTicks;
 use super::clock::{Clock, ManualClock};
+use super::engine::Engine;
 use super::executor::ScheduledThreadPoolExecutor;
-use super::scheduler::Scheduler;
 
 /// What becomes of a periodic task after a run has panicked. Either way the panic goes to the
 /// pool's panic handler and is counted.
@@ -26,7 +27,7 @@ pub(super) struct Options {
     pub after_panic: AfterPanic,
     pub delayed_after_shutdown: bool,
     pub periodic_after_shutdown: bool,
-    pub ordered: bool,
+    pub strict_order: bool,
 }
 
 impl Default for Options {
@@ -37,7 +38,7 @@ impl Default for Options {
             after_panic: AfterPanic::default(),
             delayed_after_shutdown: true,
             periodic_after_shutdown: false,
-            ordered: false,
+            strict_order: false,
         }
     }
 }
@@ -81,7 +82,7 @@ impl ScheduledThreadPoolBuilder {
     /// Makes this a single-thread executor, which cannot be resized. A task that joins a later one
     /// gets an error in place of running it out of turn.
     pub fn strict_order(mut self, on: bool) -> Self {
-        self.options.ordered = on;
+        self.options.strict_order = on;
         self
     }
 
@@ -118,7 +119,7 @@ impl ScheduledThreadPoolBuilder {
     /// if `pool` has been shut down. Panics and counts go to the scheduled pool, and the task hooks
     /// that run are those of `pool`.
     pub fn run_on(mut self, pool: &impl Executor) -> Self {
-        self.settings.runs_on = Some(pool.erased().clone());
+        self.settings.run_on = Some(pool.erased().clone());
         self
     }
 
@@ -147,15 +148,13 @@ impl ScheduledThreadPoolBuilder {
     /// If a setting is invalid, or the system refuses it.
     pub fn build(self) -> Result<ScheduledThreadPoolExecutor, SettingError> {
         let size = self.size;
-        if self.options.ordered {
-            Self::check_strict_order(size, self.settings.runs_on.is_some())?;
+        if self.options.strict_order {
+            Self::check_strict_order(size, self.settings.run_on.is_some())?;
         }
-        let scheduler = Scheduler::new(self.settings, size, self.options)?;
-        let pool = ScheduledThreadPoolExecutor::own(scheduler.clone());
-        if self.prestart && scheduler.start_threads(size) < size {
-            let rule = format!("the system must have {size} threads to give");
-            return Err(SettingError::new("prestart", rule));
+        let engine = PoolRef::own(Engine::new(self.settings, size, self.options)?);
+        if self.prestart {
+            engine.start_threads(size).for_builder()?;
         }
-        Ok(pool)
+        Ok(ScheduledThreadPoolExecutor { engine })
     }
 }

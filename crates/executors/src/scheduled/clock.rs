@@ -5,10 +5,11 @@ use std::sync::{Arc, LazyLock, Weak};
 use std::time::{Duration, Instant};
 
 use poolworks_core::notifier::Notifier;
+use poolworks_core::pool::Pool;
 use poolworks_core::sync::Mutex;
 use poolworks_core::time::Deadline;
 
-use super::scheduler::Scheduler;
+use super::engine::Engine;
 
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
@@ -104,7 +105,7 @@ struct Dial {
     now: Mutex<Time>,
     /// For joiners that wait to run a timer themselves.
     moved: Notifier,
-    pools: Mutex<Vec<Weak<Scheduler>>>,
+    pools: Mutex<Vec<Weak<Engine>>>,
 }
 
 impl ManualClock {
@@ -162,7 +163,8 @@ impl ManualClock {
             }
             before = Some(progress);
             for pool in pools {
-                assert!(pool.wait_idle(), "`run_for` cannot wait for its own task");
+                let is_idle = pool.core().wait_idle(Deadline::Never);
+                assert!(is_idle, "`run_for` cannot wait for its own task");
             }
         }
     }
@@ -179,12 +181,12 @@ impl ManualClock {
         self.0.moved.notify_all();
     }
 
-    fn pools(&self) -> Vec<Arc<Scheduler>> {
+    fn pools(&self) -> Vec<Arc<Engine>> {
         let pools = self.0.pools.lock();
         pools.iter().filter_map(Weak::upgrade).collect()
     }
 
-    pub(super) fn attach(&self, pool: &Arc<Scheduler>) {
+    pub(super) fn attach(&self, pool: &Arc<Engine>) {
         let mut pools = self.0.pools.lock();
         pools.retain(|pool| pool.strong_count() > 0);
         pools.push(Arc::downgrade(pool));

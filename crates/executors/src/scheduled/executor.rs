@@ -1,19 +1,17 @@
 //! The public face of a scheduled pool.
 
-use std::fmt;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use poolworks_core::pool::Pool;
+use poolworks_core::pool::{Pool, PoolRef};
 use poolworks_core::task::Deferred;
-use poolworks_core::{Executor, ExecutorHandle, Owner, Rejected, RunState, SettingError, Shared};
+use poolworks_core::{Owner, Rejected, RunState, SettingError};
 
 use super::builder::ScheduledThreadPoolBuilder;
 use super::cadence::Cadence;
 use super::clock::Time;
+use super::engine::Engine;
 use super::handle::TimerHandle;
 use super::periodic::{PeriodicHandle, Repeat};
-use super::scheduler::Scheduler;
 use super::series::Series;
 
 /// A pool that runs tasks after a delay, at an instant, or again and again.
@@ -31,42 +29,21 @@ use super::series::Series;
 ///
 /// Unlike Java's, this pool removes a cancelled timer at once, and a panic does not end a periodic
 /// task.
+#[must_use = "dropping the pool shuts it down"]
 pub struct ScheduledThreadPoolExecutor<O = Owner> {
-    pool: Arc<Scheduler>,
-    erased: ExecutorHandle,
-    _ownership: O,
+    pub(super) engine: PoolRef<Engine, O>,
 }
 
-/// A handle to a [`ScheduledThreadPoolExecutor`], with the same methods. It can be cloned, and
-/// dropping it leaves the pool running.
-pub type ScheduledThreadPoolHandle = ScheduledThreadPoolExecutor<Shared>;
+poolworks_core::common_pool_items!(ScheduledThreadPoolExecutor, ScheduledThreadPoolHandle);
 
 impl ScheduledThreadPoolExecutor {
     /// A builder for a pool of one thread with the default options.
     pub fn builder() -> ScheduledThreadPoolBuilder {
         ScheduledThreadPoolBuilder::default()
     }
-
-    pub(super) fn own(pool: Arc<Scheduler>) -> Self {
-        let erased = ExecutorHandle::new(pool.clone());
-        Self {
-            _ownership: Owner::new(erased.clone()),
-            pool,
-            erased,
-        }
-    }
 }
 
 impl<O> ScheduledThreadPoolExecutor<O> {
-    /// A handle to this pool, for tasks and other threads to keep.
-    pub fn handle(&self) -> ScheduledThreadPoolHandle {
-        ScheduledThreadPoolExecutor {
-            pool: self.pool.clone(),
-            erased: self.erased.clone(),
-            _ownership: Shared,
-        }
-    }
-
     /// Runs `task` once, when `delay` has passed. `Duration::MAX` means never.
     ///
     /// # Errors
@@ -79,7 +56,7 @@ impl<O> ScheduledThreadPoolExecutor<O> {
         delay: Duration,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TimerHandle<T>, Rejected> {
-        self.once(self.pool.clock().now().plus(delay), task)
+        self.once(self.engine.clock().now().plus(delay), task)
     }
 
     /// Runs `task` once, at `instant`, or as soon as it can if that has passed.
@@ -113,7 +90,7 @@ impl<O> ScheduledThreadPoolExecutor<O> {
         period: Duration,
         task: impl FnMut() -> R + Send + 'static,
     ) -> Result<PeriodicHandle<R::Output>, Rejected> {
-        let cadence = Cadence::Rate(period, self.pool.options.missed_ticks);
+        let cadence = Cadence::Rate(period, self.engine.options.missed_ticks);
         self.periodic(initial_delay, cadence, task)
     }
 
@@ -135,7 +112,7 @@ impl<O> ScheduledThreadPoolExecutor<O> {
 
     /// The number of threads that the pool may have.
     pub fn size(&self) -> usize {
-        self.pool.size()
+        self.engine.size()
     }
 
     /// Changes the number of threads. New ones start at once if timers are pending, and surplus
@@ -146,13 +123,13 @@ impl<O> ScheduledThreadPoolExecutor<O> {
     /// If `threads` is 0, or this is a single-thread executor.
     #[doc(alias = "set_core_size")]
     pub fn set_size(&self, threads: usize) -> Result<(), SettingError> {
-        self.pool.set_size(threads)
+        self.engine.set_size(threads)
     }
 
     /// Starts all threads now, so that no timer waits for one. Returns how many it started.
     pub fn prestart_core_threads(&self) -> usize {
-        match self.pool.core().state() {
-            RunState::Running => self.pool.start_threads(self.size()),
+        match self.engine.core().state() {
+            RunState::Running => self.engine.start_threads(self.size()).count,
             _ => 0,
         }
     }
@@ -160,7 +137,7 @@ impl<O> ScheduledThreadPoolExecutor<O> {
     /// How long the first pending timer has been due, or zero. It grows while slow tasks hold all
     /// of the pool's threads.
     pub fn lag(&self) -> Duration {
-        self.pool.lag()
+        self.engine.lag()
     }
 
     #[inline(always)]
@@ -170,8 +147,8 @@ impl<O> ScheduledThreadPoolExecutor<O> {
         due: Time,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TimerHandle<T>, Rejected> {
-        let (pool, task) = (self.pool.clone(), Deferred::new(task));
-        let ticket = self.counted(pool.admit_dormant(task, due))?;
+        let (pool, task) = (self.engine.clone(), Deferred::new(task));
+        let ticket = self.engine.core().counted(pool.admit_dormant(task, due))?;
         Ok(TimerHandle::new(pool, ticket, due))
     }
 
@@ -182,34 +159,8 @@ impl<O> ScheduledThreadPoolExecutor<O> {
         cadence: Cadence,
         mut task: impl FnMut() -> R + Send + 'static,
     ) -> Result<PeriodicHandle<R::Output>, Rejected> {
-        let due = self.pool.clock().now().plus(initial_delay);
-        let started = Series::start(&self.pool, due, cadence, move || task().into_flow());
-        self.counted(started).map(PeriodicHandle::new)
-    }
-
-    #[inline]
-    fn counted<T>(&self, result: Result<T, Rejected>) -> Result<T, Rejected> {
-        result.inspect_err(|_| self.pool.core().count_rejected())
-    }
-}
-
-impl<O> Executor for ScheduledThreadPoolExecutor<O> {
-    #[inline]
-    fn erased(&self) -> &ExecutorHandle {
-        &self.erased
-    }
-}
-
-impl Clone for ScheduledThreadPoolHandle {
-    fn clone(&self) -> Self {
-        self.handle()
-    }
-}
-
-impl<O> fmt::Debug for ScheduledThreadPoolExecutor<O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ScheduledThreadPoolExecutor")
-            .field(&self.erased)
-            .finish()
+        let due = self.engine.clock().now().plus(initial_delay);
+        let started = Series::start(&self.engine, due, cadence, move || task().into_flow());
+        self.engine.core().counted(started).map(PeriodicHandle::new)
     }
 }

@@ -4,7 +4,7 @@ use poolworks_core::Task;
 use poolworks_core::pool::Pool;
 use poolworks_core::task::Queueing;
 
-use super::scheduler::Away;
+use super::engine::Away;
 use super::timers::Entry;
 
 /// A timer on its way. If the other pool drops it, it is discarded.

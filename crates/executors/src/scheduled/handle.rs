@@ -13,7 +13,7 @@ use poolworks_core::task::Submitted;
 use poolworks_core::{Canceller, Task, TaskError, TaskHandle};
 
 use super::clock::{Clock, Time};
-use super::scheduler::Scheduler;
+use super::engine::Engine;
 use super::timers::Ticket;
 
 /// A task that runs once, at a set time: [`join`](Self::join) it, `.await` it or cancel it.
@@ -21,7 +21,7 @@ use super::timers::Ticket;
 /// If the handle is dropped, the task still runs, and a panic in it goes to the pool's panic
 /// handler.
 pub struct TimerHandle<T> {
-    pool: Arc<Scheduler>,
+    pool: Arc<Engine>,
     ticket: Ticket,
     due: Time,
     /// Fetched from the pool when first needed. Until then the timer may be dormant.
@@ -58,7 +58,7 @@ impl<T> TimerHandle<T> {
 
 impl<T: Send + 'static> TimerHandle<T> {
     #[inline]
-    pub(super) fn new(pool: Arc<Scheduler>, ticket: Ticket, due: Time) -> Self {
+    pub(super) fn new(pool: Arc<Engine>, ticket: Ticket, due: Time) -> Self {
         Self {
             pool,
             ticket,

@@ -6,13 +6,13 @@ mod alarm;
 mod builder;
 mod cadence;
 mod clock;
+mod engine;
 mod executor;
 mod forward;
 mod handle;
 #[cfg(all(test, poolworks_loom))]
 mod models;
 mod periodic;
-mod scheduler;
 mod series;
 mod slab;
 #[cfg(all(test, not(poolworks_loom)))]

@@ -20,12 +20,12 @@ use poolworks_core::{Panic, RejectReason, Rejected, RunState, Task, TaskHandle};
 use super::builder::AfterPanic;
 use super::cadence::{Cadence, Position};
 use super::clock::Time;
-use super::scheduler::Scheduler;
+use super::engine::Engine;
 use super::timers::Turn;
 
 /// What a periodic task shares with its handle.
 pub(super) struct Series {
-    pub pool: Arc<Scheduler>,
+    pub pool: Arc<Engine>,
     cadence: Cadence,
     pub origin: &'static Location<'static>,
     turn: OnceLock<Turn>,
@@ -51,7 +51,7 @@ impl Series {
     /// Queues the first run.
     #[track_caller]
     pub fn start<T: Send + 'static>(
-        pool: &Arc<Scheduler>,
+        pool: &Arc<Engine>,
         due: Time,
         cadence: Cadence,
         body: impl FnMut() -> ControlFlow<T> + Send + 'static,
@@ -170,7 +170,7 @@ impl<T: Send + 'static> Runner<T> {
         let series = self.series.clone();
         let (pool, turn) = (&series.pool, series.turn.get());
         let is_open = |other: &dyn Pool| other.core().state() == RunState::Running;
-        if pool.core().runs_on().is_some_and(is_open) && turn.is_some_and(|&t| pool.may_start(t)) {
+        if pool.core().run_on().is_some_and(is_open) && turn.is_some_and(|&t| pool.may_start(t)) {
             self.repeat(|last| series.cadence.after_refusal(last, pool.clock().now()));
         } else {
             self.end(None);

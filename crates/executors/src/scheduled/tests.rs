@@ -11,7 +11,7 @@ use poolworks_core::task::Deferred;
 use super::agenda::RUN;
 use super::builder::Options;
 use super::clock::Time;
-use super::scheduler::Scheduler;
+use super::engine::Engine;
 use super::slab::Slab;
 use super::timers::{Entry, Timers};
 
@@ -21,7 +21,7 @@ fn at(nanos: u64) -> Time {
 
 #[test]
 fn timers_come_out_in_order_whatever_is_removed_in_between() {
-    let pool = Scheduler::new(Default::default(), 1, Options::default()).unwrap();
+    let pool = Engine::new(Default::default(), 1, Options::default()).unwrap();
     let core = pool.core();
     for seed in 0..12 {
         let mut random = fastrand::Rng::with_seed(seed);

@@ -8,7 +8,7 @@
 
 use std::sync::Arc;
 
-use poolworks_core::idle::{IdleList, IdleTicket, Sleeper};
+use poolworks_core::idle::{Call, IdleList, IdleTicket, Sleeper};
 
 use super::clock::Time;
 
@@ -20,19 +20,6 @@ pub(super) struct Waiting {
     followers: IdleList,
     /// Workers that have been woken and have yet to take the lock.
     called: usize,
-}
-
-/// A worker that has been taken off its list. It is woken when this is dropped: unlock first.
-#[derive(Default)]
-pub(super) struct Call(Option<Arc<Sleeper>>);
-
-impl Drop for Call {
-    #[inline]
-    fn drop(&mut self) {
-        if let Some(sleeper) = &self.0 {
-            sleeper.wake();
-        }
-    }
 }
 
 pub(super) enum Role {
@@ -71,7 +58,7 @@ impl Waiting {
     pub fn call_for(&mut self, due: Time) -> Call {
         if due < self.leader_wakes && !self.leader.is_empty() {
             self.called += 1;
-            return Call(self.leader.pop());
+            return self.leader.call();
         }
         self.call_successor()
     }
@@ -83,17 +70,23 @@ impl Waiting {
             return Call::default();
         }
         self.called += 1;
-        Call(self.followers.pop())
+        self.followers.call()
     }
 
-    /// Wakes a leader whose time has come on a manual clock.
-    pub fn call_leader(&mut self, now: Time) {
-        if self.leader_wakes <= now {
-            self.called += self.leader.wake_all();
+    /// Calls a leader whose time has come on a manual clock.
+    pub fn call_leader(&mut self, now: Time) -> Call {
+        if self.leader_wakes > now {
+            return Call::default();
         }
+        self.called += self.leader.len();
+        self.leader.call()
     }
 
-    pub fn call_all(&mut self) {
-        self.called += self.leader.wake_all() + self.followers.wake_all();
+    #[must_use = "unlock the pool before dropping the calls"]
+    pub fn call_all(&mut self) -> Vec<Call> {
+        let mut calls = self.followers.call_all();
+        calls.append(&mut self.leader.call_all());
+        self.called += calls.len();
+        calls
     }
 }

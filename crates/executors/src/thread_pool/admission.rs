@@ -89,7 +89,7 @@ impl Engine {
             }
         };
         drop(inbox);
-        call.wake();
+        drop(call);
         Ok(())
     }
 
@@ -146,7 +146,7 @@ impl Engine {
                 }
             };
             drop(locked);
-            call.wake();
+            drop(call);
             return Ok(());
         }
     }

@@ -4,9 +4,9 @@ use std::num::NonZero;
 use std::thread::available_parallelism;
 use std::time::Duration;
 
-use poolworks_core::pool::PoolCore;
+use poolworks_core::SettingError;
+use poolworks_core::pool::{PoolCore, PoolRef};
 use poolworks_core::settings::Settings;
-use poolworks_core::{ExecutorHandle, Owner, SettingError};
 
 use super::config::Config;
 use super::engine::Engine;
@@ -127,20 +127,12 @@ impl ThreadPoolBuilder {
     /// Names the setting that is invalid or that the system refused, and the rule.
     pub fn build(self) -> Result<ThreadPoolExecutor, SettingError> {
         let config = self.config()?;
-        let core_size = config.core_size;
-        let engine = PoolCore::build(self.settings, |core| Engine::new(core, config))?;
-        let erased = ExecutorHandle::new(engine.clone());
-        let pool = ThreadPoolExecutor {
-            _ownership: Owner::new(erased.clone()),
-            engine,
-            erased,
-        };
-        if self.prestart
-            && let (_, Some(error)) = pool.engine.prestart(usize::MAX)
-        {
-            let rule = format!("the system must have {core_size} threads to give: {error}");
-            return Err(SettingError::new("prestart", rule));
+        let engine = PoolRef::own(PoolCore::build(self.settings, |core| {
+            Engine::new(core, config)
+        })?);
+        if self.prestart {
+            engine.prestart(usize::MAX).for_builder()?;
         }
-        Ok(pool)
+        Ok(ThreadPoolExecutor { engine })
     }
 }

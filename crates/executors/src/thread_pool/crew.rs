@@ -15,10 +15,9 @@
 //!   a promised task before it does anything else, so none is left behind.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 
 use poolworks_core::Task;
-use poolworks_core::idle::{IdleList, Sleeper};
+use poolworks_core::idle::{Call, IdleList};
 
 /// Kept under the queue's lock.
 #[derive(Debug, Default)]
@@ -29,20 +28,6 @@ pub(super) struct Crew {
     pub arriving: isize,
     pub idle: IdleList,
     promised: VecDeque<Task>,
-}
-
-/// A worker that has been taken off the idle list, to be woken once the queue is unlocked.
-#[must_use = "the worker sleeps for ever unless it is woken"]
-#[derive(Default)]
-pub(super) struct Call(Option<Arc<Sleeper>>);
-
-impl Call {
-    #[inline]
-    pub fn wake(self) {
-        if let Some(sleeper) = self.0 {
-            sleeper.wake();
-        }
-    }
 }
 
 impl Crew {
@@ -56,9 +41,9 @@ impl Crew {
 
     /// Sends the worker that went idle last searching.
     pub fn call(&mut self) -> Call {
-        let sleeper = self.idle.pop();
-        self.searching += usize::from(sleeper.is_some());
-        Call(sleeper)
+        let call = self.idle.call();
+        self.searching += usize::from(call.has_worker());
+        call
     }
 
     /// Whether W2 wants a call, given that tasks wait.
@@ -80,7 +65,7 @@ impl Crew {
     /// Makes every idle worker look at the pool's state and settings again.
     pub fn call_all(&mut self) -> Vec<Call> {
         self.searching += self.idle.len();
-        self.idle.pop_all().map(Some).map(Call).collect()
+        self.idle.call_all()
     }
 
     /// Reserves a worker for `task`. There must be a [`spare`](Self::spare) one (W3).

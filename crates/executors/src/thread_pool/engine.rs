@@ -6,10 +6,10 @@
 //!   `shutdown_now`. A task is queued only while a worker exists, so none is stranded.
 //! - E3. No user code runs under the queue's locks, and so no thread is started there.
 
+use std::mem;
 use std::sync::Arc;
-use std::{io, mem};
 
-use poolworks_core::pool::{Pool, PoolCore, WhenFull};
+use poolworks_core::pool::{Pool, PoolCore, Started, WhenFull};
 use poolworks_core::queue::TaskQueue;
 use poolworks_core::sync::atomic::Ordering::Relaxed;
 use poolworks_core::sync::atomic::{AtomicBool, AtomicUsize};
@@ -17,7 +17,7 @@ use poolworks_core::worker::{Retired, Worker};
 use poolworks_core::{Rejected, RunState, SettingError, Stats, Task};
 
 use super::config::Config;
-use super::crew::{Call, Crew};
+use super::crew::Crew;
 use super::{Queue, Rejection};
 
 #[derive(Debug)]
@@ -83,14 +83,14 @@ impl Engine {
         let raised_by = limit.saturating_sub(old.size_before_queueing());
         drop(locked); // Before `old`, whose policy may be a closure (E3).
 
-        calls.into_iter().flatten().for_each(Call::wake);
+        drop(calls);
         self.start_without_task(raised_by.min(queued), limit);
         self.core.room.notify_all();
         Ok(())
     }
 
-    /// Starts up to `most` missing core threads. Returns how many, and the error that stopped it.
-    pub fn prestart(&self, most: usize) -> (usize, Option<io::Error>) {
+    /// Starts up to `most` missing core threads.
+    pub fn prestart(&self, most: usize) -> Started {
         let mut inbox = self.queue.inbox();
         let useful = match self.core.state() {
             RunState::Running => most,
@@ -101,15 +101,11 @@ impl Engine {
         self.start_without_task(useful, limit)
     }
 
-    fn start_without_task(&self, most: usize, limit: usize) -> (usize, Option<io::Error>) {
-        for started in 0..most {
-            if let Err(not_started) = self.core.start_worker(limit, None) {
-                return (started, not_started.error);
-            }
+    fn start_without_task(&self, most: usize, limit: usize) -> Started {
+        self.core.start_workers(most, limit, || {
             self.queue.inbox().crew.arriving += 1;
             self.core.room.notify_one();
-        }
-        (most, None)
+        })
     }
 }
 
@@ -137,7 +133,7 @@ impl Pool for Engine {
 
     fn on_shutdown(&self) {
         let calls = self.queue.inbox().crew.call_all();
-        calls.into_iter().for_each(Call::wake);
+        drop(calls); // Only now, without the lock.
     }
 
     fn drain(&self) -> Vec<Task> {
@@ -165,7 +161,7 @@ impl Pool for Engine {
         self.queue.inbox().crew.spare() > 0
     }
 
-    fn is_ordered(&self) -> bool {
+    fn has_strict_order(&self) -> bool {
         self.strict_order
     }
 }

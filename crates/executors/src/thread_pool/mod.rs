@@ -11,11 +11,10 @@ mod pacer;
 mod policy;
 mod work;
 
-use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 
-use poolworks_core::{Executor, ExecutorHandle, Owner, SettingError, Shared};
+use poolworks_core::pool::PoolRef;
+use poolworks_core::{Owner, SettingError};
 
 pub use builder::ThreadPoolBuilder;
 use config::Config;
@@ -31,7 +30,7 @@ pub use policy::{Queue, Rejection, RejectionHandler};
 /// 3. a new thread, while there are fewer than the maximum size;
 /// 4. the [`Rejection`] policy.
 ///
-/// Tasks are submitted through [`Executor`], and the pool is watched and ended through
+/// Tasks are submitted through [`Executor`](poolworks_core::Executor), and the pool is watched and ended through
 /// [`ExecutorService`](poolworks_core::ExecutorService). Dropping the pool shuts it down and waits
 /// for the tasks that it has accepted.
 ///
@@ -51,15 +50,12 @@ pub use policy::{Queue, Rejection, RejectionHandler};
 /// Unlike in Java, a task is never refused while a thread is idle, every handle resolves, a
 /// cancelled task frees its room at once, a panic costs no thread, and every policy refuses with an
 /// error after shutdown.
-#[derive(Clone)]
+#[must_use = "dropping the pool shuts it down"]
 pub struct ThreadPoolExecutor<O = Owner> {
-    _ownership: O,
-    engine: Arc<Engine>,
-    erased: ExecutorHandle,
+    engine: PoolRef<Engine, O>,
 }
 
-/// A handle to a [`ThreadPoolExecutor`], with the same methods. It can be cloned and owns nothing.
-pub type ThreadPoolHandle = ThreadPoolExecutor<Shared>;
+poolworks_core::common_pool_items!(ThreadPoolExecutor, ThreadPoolHandle);
 
 impl ThreadPoolExecutor {
     /// The settings of a new pool, at their defaults.
@@ -69,23 +65,14 @@ impl ThreadPoolExecutor {
 }
 
 impl<O> ThreadPoolExecutor<O> {
-    /// A handle for other threads and for the pool's own tasks.
-    pub fn handle(&self) -> ThreadPoolHandle {
-        ThreadPoolExecutor {
-            _ownership: Shared,
-            engine: self.engine.clone(),
-            erased: self.erased.clone(),
-        }
-    }
-
     /// Starts the core threads that are missing, and returns how many it started.
     pub fn prestart_core_threads(&self) -> usize {
-        self.engine.prestart(usize::MAX).0
+        self.engine.prestart(usize::MAX).count
     }
 
     /// Starts one core thread if any is missing, and says whether it did.
     pub fn prestart_core_thread(&self) -> bool {
-        self.engine.prestart(1).0 == 1
+        self.engine.prestart(1).count == 1
     }
 
     /// Sets both sizes in one step.
@@ -160,7 +147,10 @@ impl<O> ThreadPoolExecutor<O> {
         let capacity = capacity.into();
         if self.queue() == Queue::Synchronous {
             let rule = "a synchronous queue has no capacity to change";
-            return Err(SettingError::new("queue", rule));
+            return Err(SettingError::new("queue_capacity", rule));
+        }
+        if capacity == Some(0) {
+            return Err(SettingError::new("queue_capacity", "must be at least 1"));
         }
         self.change(|config| config.queue = config.queue.with_capacity(capacity))
     }
@@ -206,21 +196,5 @@ impl<O> ThreadPoolExecutor<O> {
 
     fn change(&self, edit: impl FnOnce(&mut Config)) -> Result<(), SettingError> {
         self.engine.reconfigure("max_size", edit)
-    }
-}
-
-impl<O> Executor for ThreadPoolExecutor<O> {
-    #[inline]
-    fn erased(&self) -> &ExecutorHandle {
-        &self.erased
-    }
-}
-
-impl<O> fmt::Debug for ThreadPoolExecutor<O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ThreadPoolExecutor")
-            .field(&self.erased)
-            .field(&self.config())
-            .finish()
     }
 }

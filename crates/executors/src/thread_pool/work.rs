@@ -2,12 +2,12 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
+use poolworks_core::idle::Call;
 use poolworks_core::sync::atomic::Ordering::Relaxed;
 use poolworks_core::time::Deadline;
 use poolworks_core::worker::{Retired, Worker};
 use poolworks_core::{RunState, Task};
 
-use super::crew::Call;
 use super::engine::Engine;
 use super::pacer::Pacer;
 
@@ -113,7 +113,7 @@ impl Engine {
             }
             let all_idle = inbox.crew.idle.len() == self.core.workers();
             drop(locked);
-            calls.into_iter().for_each(Call::wake);
+            drop(calls);
             self.announce_room();
             if all_idle {
                 self.core.idle.notify_all();

@@ -51,9 +51,9 @@ pub(crate) use tip::{newest_frame, pop_frame, push_frame};
 
 use crate::barrier::Barrier;
 use crate::frame::{FrameRef, Header};
+use crate::moment::Moment;
 use crate::node::{Activity, Lineage, Node};
 use crate::scope::{Job, JobStack};
-use crate::thief::Moment;
 use crate::unbound::Unbound;
 
 use tip::{ASKED, Tip};
@@ -333,12 +333,23 @@ impl Lane {
         self.private.has_jobs.load(Relaxed) || Self::newest_private(&self.locked.lock()).is_some()
     }
 
+    /// Issues one barrier for requests that `ask` has returned, and then forces each lane as the result
+    /// is read. If the barrier fails, none is forced.
+    pub fn force_all(requests: Vec<(&Self, Request)>) -> impl Iterator<Item = News> {
+        let passed = requests
+            .first()
+            .is_some_and(|(lane, _)| lane.barrier.heavy());
+        let requests = requests.into_iter().filter(move |_| passed);
+        // SAFETY: the barrier, which is the same for all lanes, has succeeded since each request.
+        requests.map(|(lane, request)| unsafe { lane.force(request) })
+    }
+
     /// Promotes in the owner's stead, unless it has answered or is in the middle of a push or pop.
     ///
     /// # Safety
     ///
     /// A heavy barrier must have succeeded since `ask` returned `request`.
-    pub unsafe fn force(&self, request: Request) -> News {
+    unsafe fn force(&self, request: Request) -> News {
         self.change(|locked| {
             let unanswered = matches!(locked.demand, Demand::Asked(_)) && locked.request == request;
             // Acquire: pairs with the Release store that ends `edit_jobs`.

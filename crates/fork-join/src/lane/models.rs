@@ -8,8 +8,8 @@ use poolworks_core::sync::{JoinHandle, model, spawn};
 use super::{Lane, OwnLane, newest_frame, pop_frame, push_frame};
 use crate::barrier::Barrier;
 use crate::frame::Frame;
+use crate::moment::Moment;
 use crate::node::Activity;
-use crate::thief::Moment;
 
 /// Runs `here` as a join would. Says whether the push was answered, and whether the frame was stolen.
 fn offer(lane: OwnLane, here: impl FnOnce()) -> (bool, bool) {
@@ -35,9 +35,7 @@ fn against_a_thief(owner: fn(OwnLane, JoinHandle<bool>)) {
         let victim = lane.clone();
         let thief = spawn(move || {
             let request = victim.ask(Moment::ALREADY).expect("the lane is open");
-            assert!(Barrier::Fenced.heavy());
-            // SAFETY: the barrier has succeeded since the request.
-            let _ = unsafe { victim.force(request) };
+            assert_eq!(Lane::force_all(vec![(&*victim, request)]).count(), 1);
             victim.steal(None, 1).is_some()
         });
         owner(own, thief);

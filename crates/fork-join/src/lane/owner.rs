@@ -10,9 +10,9 @@ use super::tip::{ASKED, Tip};
 use super::{Demand, Extent, Lane, Locked, News};
 use crate::barrier::Barrier;
 use crate::frame::FrameRef;
+use crate::moment::Moment;
 use crate::node::Activity;
 use crate::scope::{Job, JobStack, ScopeCore};
-use crate::thief::Moment;
 use crate::unbound::Unbound;
 
 /// The owner's side of a lane. It is used only between `attach` and `detach`.

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use super::Lane;
 use crate::frame::{FrameRef, StolenFrame};
+use crate::moment::Moment;
 use crate::node::{Activity, Lineage, Node};
 use crate::scope::{Job, JobStack, ScopeCore};
-use crate::thief::Moment;
 use crate::unbound::Unbound;
 
 /// What a thief got.

@@ -4,12 +4,12 @@ use std::num::NonZero;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use poolworks_core::pool::PoolCore;
+use poolworks_core::SettingError;
+use poolworks_core::pool::{PoolCore, PoolRef};
 use poolworks_core::settings::Settings;
-use poolworks_core::{ExecutorHandle, Owner, SettingError};
 
 use super::ForkJoinPool;
-use super::shared::{Config, Shared};
+use super::engine::{Config, Engine};
 use crate::barrier::Barrier;
 
 const MAX_PARALLELISM: usize = 32_767;
@@ -143,12 +143,9 @@ impl ForkJoinBuilder {
                 .name
                 .get_or_insert_with(|| "fork-join-global".into());
         }
-        let shared = PoolCore::build(self.settings, |core| Shared::new(core, parallelism, config))?;
-        let erased = ExecutorHandle::new(shared.clone());
+        let engine = PoolCore::build(self.settings, |core| Engine::new(core, parallelism, config))?;
         Ok(ForkJoinPool {
-            _ownership: Owner::new(erased.clone()),
-            shared,
-            erased,
+            engine: PoolRef::own(engine),
         })
     }
 }

@@ -1,18 +1,16 @@
 //! The fork-join pool as users see it.
 
 mod builder;
+mod engine;
 mod occupancy;
-mod shared;
 mod worker;
 
-use std::fmt;
-use std::sync::Arc;
-
-use poolworks_core::{Executor, ExecutorHandle, Owner, SettingError};
+use poolworks_core::pool::PoolRef;
+use poolworks_core::{Owner, SettingError};
 
 pub use builder::ForkJoinBuilder;
+pub(crate) use engine::Engine;
 pub(crate) use occupancy::Urgency;
-pub(crate) use shared::Shared;
 
 use crate::RecursiveTask;
 use crate::scope::{self, Admission, Scope};
@@ -22,19 +20,17 @@ use crate::seat::{self, Seat};
 ///
 /// [`invoke`](Self::invoke) and [`scope`](Self::scope) run work that borrows, and inside them
 /// [`join`](crate::join), [`scope`](crate::scope) and the parallel loops use this pool. It is also an
-/// [`Executor`] with an unbounded queue, which starts tasks roughly in order and ignores priorities.
+/// [`Executor`](poolworks_core::Executor) with an unbounded queue, which starts tasks roughly in order and ignores priorities.
 ///
 /// At most `parallelism` threads work at once, callers of `invoke` included. After `shutdown` it
 /// refuses tasks from outside and still accepts those of its own tasks. Unlike Java's, its
 /// `shutdown_now` returns the queued tasks, and reaching `max_spares` blocks and never fails.
+#[must_use = "dropping the pool shuts it down"]
 pub struct ForkJoinPool<O = Owner> {
-    _ownership: O,
-    shared: Arc<Shared>,
-    erased: ExecutorHandle,
+    engine: PoolRef<Engine, O>,
 }
 
-/// A [`ForkJoinPool`] that can be cloned and owns nothing.
-pub type ForkJoinHandle = ForkJoinPool<poolworks_core::Shared>;
+poolworks_core::common_pool_items!(ForkJoinPool, ForkJoinHandle);
 
 impl ForkJoinPool {
     /// A pool in which `parallelism` threads work at once.
@@ -102,15 +98,15 @@ impl<O> ForkJoinPool<O> {
     }
 
     fn inside<R>(&self, wants_place: bool, body: impl FnOnce(Seat) -> R) -> R {
-        match Seat::current().filter(|seat| seat.pool.is(&self.shared)) {
+        match Seat::current().filter(|seat| seat.pool.is(&self.engine)) {
             Some(seat) => body(seat),
-            None => seat::enter(&self.shared, || self.shared.admit_caller(wants_place), body),
+            None => seat::enter(&self.engine, || self.engine.admit_caller(wants_place), body),
         }
     }
 
     /// How many threads may work at once.
     pub fn parallelism(&self) -> usize {
-        self.shared.parallelism()
+        self.engine.parallelism()
     }
 
     /// Changes how many threads may work at once. A surplus leaves as its tasks end.
@@ -119,49 +115,20 @@ impl<O> ForkJoinPool<O> {
     ///
     /// Unless `parallelism` is from 1 to 32,767.
     pub fn set_parallelism(&self, parallelism: usize) -> Result<(), SettingError> {
-        builder::check_parallelism(parallelism).map(|valid| self.shared.set_parallelism(valid))
-    }
-
-    /// A handle with the same methods, which can be cloned and owns nothing.
-    pub fn handle(&self) -> ForkJoinHandle {
-        let (shared, erased) = (self.shared.clone(), self.erased.clone());
-        ForkJoinPool {
-            _ownership: poolworks_core::Shared,
-            shared,
-            erased,
-        }
-    }
-}
-
-impl Clone for ForkJoinHandle {
-    fn clone(&self) -> Self {
-        self.handle()
-    }
-}
-
-impl<O> Executor for ForkJoinPool<O> {
-    #[inline]
-    fn erased(&self) -> &ExecutorHandle {
-        &self.erased
-    }
-}
-
-impl<O> fmt::Debug for ForkJoinPool<O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("ForkJoinPool").field(&self.erased).finish()
+        builder::check_parallelism(parallelism).map(|valid| self.engine.set_parallelism(valid))
     }
 }
 
 /// The parallelism of the pool that [`join`](crate::join) would use here.
 pub fn current_parallelism() -> usize {
-    with_current(Shared::parallelism)
+    with_current(Engine::parallelism)
 }
 
-pub(crate) fn global() -> &'static Shared {
-    &builder::global().shared
+pub(crate) fn global() -> &'static Engine {
+    &builder::global().engine
 }
 
-pub(crate) fn with_current<R>(read: impl FnOnce(&Shared) -> R) -> R {
+pub(crate) fn with_current<R>(read: impl FnOnce(&Engine) -> R) -> R {
     match Seat::current() {
         Some(seat) => read(&seat.pool),
         None => read(global()),

@@ -11,10 +11,11 @@ use poolworks_core::time::Deadline;
 use poolworks_core::worker::{Retired, Worker};
 use poolworks_core::{RunState, Task};
 
-use super::{Shared, Urgency};
+use super::{Engine, Urgency};
 use crate::lane::{Lane, Loot};
+use crate::moment::Moment;
 use crate::seat::{self, Role, Seat};
-use crate::thief::{Moment, Prospect, Thief};
+use crate::thief::{Prospect, Thief};
 use crate::wait::NAP;
 
 /// The most tasks that a worker takes from one queue before it looks at other work.
@@ -23,7 +24,7 @@ const STREAK: usize = 32;
 const SPARE_KEEP_ALIVE: Duration = Duration::from_millis(500);
 
 /// The worker starts as a searcher, which whoever started it has counted.
-pub(super) fn work(pool: &Shared, worker: &Worker) -> Retired {
+pub(super) fn work(pool: &Engine, worker: &Worker) -> Retired {
     seat::enter(
         pool,
         || (Role::Worker, false),
@@ -61,7 +62,7 @@ enum Found {
 }
 
 struct Loop<'a> {
-    pool: &'a Shared,
+    pool: &'a Engine,
     worker: &'a Worker,
     seat: Seat,
     thief: Thief<'a>,

@@ -27,7 +27,7 @@ pub(crate) use job::{Job, JobStack};
 use crate::RecursiveTask;
 use crate::lane::Lane;
 use crate::node::Node;
-use crate::pool::{self, Shared, Urgency};
+use crate::pool::{self, Engine, Urgency};
 use crate::seat::{self, Role, Seat, without_unwinding};
 use crate::unbound::Unbound;
 use crate::wait::Waiting;
@@ -128,7 +128,7 @@ pub(crate) enum Admission {
 
 pub(crate) struct ScopeCore {
     pub node: Node,
-    pool: Unbound<Shared>,
+    pool: Unbound<Engine>,
     /// The lane and the role of the thread that opened the scope.
     pub home: Unbound<Lane>,
     role: Role,

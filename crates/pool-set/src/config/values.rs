@@ -222,7 +222,7 @@ impl Form for Nice {
     fn read(text: &str, _: Cpus) -> Result<i32, String> {
         text.parse()
             .ok()
-            .filter(|level| (-20..=19).contains(level))
+            .filter(|level| Settings::NICE_LEVELS.contains(level))
             .ok_or_else(|| "is not a nice level".to_owned())
     }
 

@@ -49,7 +49,7 @@ fn an_invalid_setting_is_named_with_its_rule() {
 #[test]
 #[should_panic = "a size of at least 1"]
 fn a_fixed_pool_of_no_threads_panics() {
-    Executors::new_fixed_thread_pool(0);
+    drop(Executors::new_fixed_thread_pool(0));
 }
 
 #[test]

@@ -181,5 +181,5 @@ fn invalid_sizes_are_refused_by_name() {
 #[test]
 #[should_panic(expected = "a size of at least 1")]
 fn the_factory_refuses_a_size_of_zero() {
-    Executors::new_scheduled_thread_pool(0);
+    drop(Executors::new_scheduled_thread_pool(0));
 }

@@ -18,9 +18,9 @@ use poolworks_core::{RejectReason, Rejected, RunState, Stats, Task};
 use super::occupancy::{Occupancy, Urgency};
 use crate::barrier::Barrier;
 use crate::lane::{Lane, Lanes, News};
+use crate::moment::Moment;
 use crate::node::Node;
 use crate::seat::{Role, Seat};
-use crate::thief::Moment;
 use crate::unbound::Unbound;
 use crate::waiters::Waiters;
 
@@ -35,7 +35,7 @@ pub(super) struct Config {
     pub barrier: Barrier,
 }
 
-pub(crate) struct Shared {
+pub(crate) struct Engine {
     pub core: Arc<PoolCore>,
     pub(super) config: Config,
     /// `Relaxed`: a change is followed by a wake-up of every idle worker.
@@ -52,7 +52,7 @@ pub(crate) struct Shared {
     spares_refused: CachePadded<Counter>,
 }
 
-impl Shared {
+impl Engine {
     pub(super) fn new(core: Arc<PoolCore>, parallelism: usize, config: Config) -> Self {
         Self {
             injector: TaskQueue::new(IdleList::default(), core.sampler()),
@@ -100,11 +100,9 @@ impl Shared {
             .acquire(|index| Lane::new(index, self.config.barrier, tasks()))
     }
 
-    #[must_use]
-    pub fn heavy_barrier(&self) -> bool {
+    pub fn count_barrier(&self) {
         self.barriers
             .add(u64::from(self.config.barrier == Barrier::Asymmetric));
-        self.config.barrier.heavy()
     }
 
     /// The role of a thread that comes to call `invoke` or `scope`.
@@ -229,9 +227,9 @@ impl Shared {
     #[cold]
     fn wake_or_start(&self) {
         loop {
-            let sleeper = self.injector.inbox().pop();
-            if let Some(sleeper) = sleeper {
-                return sleeper.wake();
+            let call = self.injector.inbox().call();
+            if call.has_worker() {
+                return;
             }
             let limit = self.parallelism() + self.config.max_spares;
             let Err(refusal) = self.core.start_worker(limit, None) else {
@@ -260,10 +258,9 @@ impl Shared {
 
     pub(super) fn wake_all(&self) {
         let mut inbox = self.injector.inbox();
-        let sleepers = inbox.pop_all();
-        self.occupancy.add_searchers(sleepers.len());
-        drop(inbox);
-        sleepers.for_each(|sleeper| sleeper.wake());
+        let calls = inbox.call_all();
+        self.occupancy.add_searchers(calls.len());
+        drop((inbox, calls));
     }
 
     /// Whether nothing is queued or running. A lane's queue is empty unless its worker is counted in
@@ -321,7 +318,7 @@ impl Shared {
     }
 }
 
-impl Pool for Shared {
+impl Pool for Engine {
     fn core(&self) -> &PoolCore {
         &self.core
     }

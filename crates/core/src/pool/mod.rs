@@ -1,23 +1,27 @@
 //! What a kind of pool provides ([`Pool`]), and what it gets in return ([`PoolCore`]).
 
+mod start;
+mod unrun;
+
+use std::fmt;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
-use std::{fmt, io, mem, thread};
 
-pub use crate::histogram::Sampler;
+pub use crate::ownership::PoolRef;
+pub use crate::sampler::Sampler;
+pub use start::{NotStarted, Started};
 
 use crate::context::{Context, with_worker};
 use crate::counters::Counters;
-use crate::hooks::Spawner;
 use crate::lifecycle::Lifecycle;
 use crate::notifier::Notifier;
 use crate::settings::Settings;
 use crate::sync::{CachePadded, Mutex};
-use crate::task::{Body, Claim, Host, Kind};
 use crate::threads::Threads;
+use crate::time::Deadline;
 use crate::tuning::Tuning;
-use crate::worker::{self, Retired, Worker};
-use crate::{Panic, RejectReason, Rejected, RunState, SettingError, Stats, Task};
+use crate::worker::{Retired, Worker};
+use crate::{Panic, Rejected, RunState, SettingError, Stats, Task};
 
 /// What a pool may do with a task for which it has no room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +60,7 @@ pub trait Pool: Send + Sync + 'static {
     fn describe(&self, stats: &mut Stats);
 
     /// Whether tasks run strictly one after another, so that a joiner may not run one early.
-    fn is_ordered(&self) -> bool {
+    fn has_strict_order(&self) -> bool {
         false
     }
 
@@ -102,22 +106,6 @@ pub struct PoolCore {
     pub idle: Notifier,
     /// For those who wait to submit. A pool that can be full notifies it when it gains room.
     pub room: Notifier,
-}
-
-/// Why [`PoolCore::start_worker`] started nothing.
-#[derive(Debug)]
-pub struct NotStarted {
-    /// The first task, given back.
-    pub task: Option<Task>,
-    /// The system's error. `None` if the limit or the run state forbade the start.
-    pub error: Option<io::Error>,
-}
-
-/// What a starter and its new thread share. Whichever learns first that the thread exists counts it.
-enum Launch {
-    Pending(Option<Task>),
-    Counted(Option<Task>),
-    Failed,
 }
 
 impl PoolCore {
@@ -188,97 +176,6 @@ impl PoolCore {
         self.lifecycle.workers()
     }
 
-    /// Starts a worker, unless there are `limit` already. One with a `first` task starts only in a
-    /// running pool, and one without at any time before termination. Hold no lock: the spawner is
-    /// user code.
-    ///
-    /// # Errors
-    ///
-    /// Gives `first` back if no thread was started.
-    pub fn start_worker(
-        self: &Arc<Self>,
-        limit: usize,
-        first: Option<Task>,
-    ) -> Result<(), NotStarted> {
-        let mut last_id = self.starter.lock();
-        let latest = if first.is_some() {
-            RunState::Running
-        } else {
-            RunState::Stop
-        };
-        if !self.lifecycle.begin_start(limit, latest) {
-            return Err(NotStarted {
-                task: first,
-                error: None,
-            });
-        }
-        let id = *last_id + 1;
-        let first = first.map(|task| self.timed(task));
-        let launch = Arc::new(Mutex::new(Launch::Pending(first)));
-        let (pool, core, shared) = (self.pool(), self.clone(), launch.clone());
-        let spawned =
-            self.threads
-                .starting()
-                .spawn(id, self.builder(id), self.spawner(), move || {
-                    let Some(first) = core.count_thread(&mut shared.lock()).map(Option::take)
-                    else {
-                        return;
-                    };
-                    core.tuning.as_ref().inspect(|tuning| tuning.apply());
-                    worker::main(pool, core, id, first);
-                });
-
-        let mut launch = launch.lock();
-        if let (Err(error), Launch::Pending(first)) = (spawned, &mut *launch) {
-            let task = first.take();
-            *launch = Launch::Failed;
-            self.lifecycle.abort_start();
-            drop((launch, last_id));
-            self.try_terminate();
-            return Err(NotStarted {
-                task,
-                error: Some(error),
-            });
-        }
-        self.count_thread(&mut launch);
-        *last_id = id;
-        Ok(())
-    }
-
-    /// Counts a new thread once, and lends its first task. `None` if its start has been given up.
-    fn count_thread<'a>(&self, launch: &'a mut Launch) -> Option<&'a mut Option<Task>> {
-        if let Launch::Pending(first) = launch {
-            *launch = Launch::Counted(mem::take(first));
-            self.counters.note_pool_size(self.lifecycle.commit_start());
-        }
-        match launch {
-            Launch::Counted(first) => Some(first),
-            _ => None,
-        }
-    }
-
-    fn builder(&self, id: u64) -> thread::Builder {
-        let infix = if self.settings.name.is_some() {
-            ""
-        } else {
-            "-thread"
-        };
-        let builder = thread::Builder::new().name(format!("{}{infix}-{id}", self.name));
-        match self.settings.stack_size {
-            Some(bytes) => builder.stack_size(bytes),
-            None => builder,
-        }
-    }
-
-    /// The user's spawner, with its panics turned into errors.
-    fn spawner(self: &Arc<Self>) -> Option<Spawner> {
-        let (spawner, core) = (self.settings.hooks.spawner.clone()?, self.clone());
-        Some(Arc::new(move |builder, body| {
-            let spawned = core.contain(|| spawner(builder, body));
-            spawned.unwrap_or_else(|| Err(io::Error::other("the spawner panicked")))
-        }))
-    }
-
     /// Terminates the pool if it has been shut down and has neither work nor workers. Hold no lock.
     pub fn try_terminate(&self) {
         let ending = matches!(self.state(), RunState::Shutdown | RunState::Stop);
@@ -290,6 +187,12 @@ impl PoolCore {
             self.threads.ended.notify_all();
             self.idle.notify_all();
         }
+    }
+
+    /// Waits until the pool is idle, and says whether it was in time. Its own thread gets `false`.
+    pub fn wait_idle(&self, deadline: Deadline) -> bool {
+        let pool = self.pool();
+        !self.is_own_thread() && self.idle.wait_until(deadline, || pool.is_idle())
     }
 
     /// Whether the calling thread is one of this pool's workers.
@@ -320,66 +223,6 @@ impl PoolCore {
         hook.as_ref().map(|hook| self.contain(&**hook));
     }
 
-    /// The error that hands `task` back.
-    pub fn refuse(&self, task: Task, reason: RejectReason) -> Rejected {
-        Rejected::new(self.name.clone(), reason, task, None)
-    }
-
-    /// The error that hands `task` back because no thread could be started.
-    pub fn refuse_for_lack_of_thread(&self, task: Task, error: io::Error) -> Rejected {
-        Rejected::new(self.name.clone(), RejectReason::NoThread, task, Some(error))
-    }
-
-    /// Counts a refusal that is final.
-    #[cold]
-    pub fn count_rejected(&self) {
-        self.counters.rejected.add(1);
-    }
-
-    /// Throws away a task that is in no queue, on the rejection policy's behalf. Hold no lock.
-    pub fn discard(&self, task: Task) {
-        self.drop_unrun(task, Kind::Discarded);
-    }
-
-    /// Cancels a task that is in no queue. Hold no lock.
-    pub fn cancel(&self, task: Task) {
-        self.drop_unrun(task, Kind::Cancelled);
-    }
-
-    fn drop_unrun(&self, task: Task, why: Kind) {
-        match task.body {
-            Body::Plain(closure) => {
-                self.count_unrun(&why);
-                self.contain(|| drop(closure));
-            }
-            Body::Tracked(mut tracked) => {
-                if let Some(claim) = tracked.claim() {
-                    self.abandon(claim, why);
-                }
-            }
-        }
-    }
-
-    pub(crate) fn abandon(mut self: &Self, claim: Claim, why: Kind) {
-        if !claim.before.is_given_back() {
-            self.count_unrun(&why);
-        }
-        claim.abandon(why, &mut self);
-    }
-
-    fn count_unrun(&self, why: &Kind) {
-        match why {
-            Kind::Discarded => self.counters.discarded.add(1),
-            Kind::Expired => self.counters.expired.add(1),
-            _ => self.counters.cancelled.add(1),
-        }
-    }
-
-    /// Runs a task on its submitter, on the rejection policy's behalf. Hold no lock.
-    pub fn run_in_caller(mut self: &Self, task: Task) {
-        task.run_with(&mut self);
-    }
-
     /// A sampler for a queue, if the pool measures its tasks.
     pub fn sampler(&self) -> Option<Sampler> {
         self.settings.measure.then(Sampler::new)
@@ -398,25 +241,6 @@ impl PoolCore {
         if self.settings.measure {
             self.counters.timer_lateness.record(lateness, 1);
         }
-    }
-}
-
-/// The host of a task that is dropped on the pool's behalf, or run by its submitter.
-impl Host for &PoolCore {
-    fn pool(&self) -> Option<&PoolCore> {
-        Some(self)
-    }
-
-    fn ended(&mut self, _panicked: bool) {
-        self.counters.caller_ran.add(1);
-    }
-
-    fn expired(&mut self) {
-        self.counters.expired.add(1);
-    }
-
-    fn report(&mut self, panic: Panic) {
-        PoolCore::report(self, panic);
     }
 }
 

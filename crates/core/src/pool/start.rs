@@ -1,0 +1,161 @@
+//! Starting a worker, so that a start that fails strands no task.
+
+use std::sync::Arc;
+use std::{io, mem, thread};
+
+use super::PoolCore;
+use crate::hooks::Spawner;
+use crate::sync::Mutex;
+use crate::{RunState, SettingError, Task, worker};
+
+/// Why [`PoolCore::start_worker`] started nothing.
+#[derive(Debug)]
+pub struct NotStarted {
+    /// The first task, given back.
+    pub task: Option<Task>,
+    /// The system's error. `None` if the limit or the run state forbade the start.
+    pub error: Option<io::Error>,
+}
+
+/// What a starter and its new thread share. Whichever learns first that the thread exists counts it.
+enum Launch {
+    Pending(Option<Task>),
+    Counted(Option<Task>),
+    Failed,
+}
+
+/// What [`PoolCore::start_workers`] did.
+#[derive(Debug)]
+pub struct Started {
+    /// How many threads it started.
+    pub count: usize,
+    /// The system's error, if that is what stopped it.
+    error: Option<io::Error>,
+}
+
+impl Started {
+    /// The outcome for a builder's `prestart`.
+    ///
+    /// # Errors
+    ///
+    /// If the system refused a thread.
+    pub fn for_builder(self) -> Result<(), SettingError> {
+        let rule = |error| format!("the system gave only {} threads: {error}", self.count);
+        self.error.map_or(Ok(()), |error| {
+            Err(SettingError::new("prestart", rule(error)))
+        })
+    }
+}
+
+impl PoolCore {
+    /// Starts up to `most` workers without a task, as [`start_worker`](Self::start_worker) does, and
+    /// calls `after_each`.
+    pub fn start_workers(
+        self: &Arc<Self>,
+        most: usize,
+        limit: usize,
+        mut after_each: impl FnMut(),
+    ) -> Started {
+        for count in 0..most {
+            if let Err(NotStarted { error, .. }) = self.start_worker(limit, None) {
+                return Started { count, error };
+            }
+            after_each();
+        }
+        Started {
+            count: most,
+            error: None,
+        }
+    }
+
+    /// Starts a worker, unless there are `limit` already. One with a `first` task starts only in a
+    /// running pool, and one without at any time before termination. Hold no lock: the spawner is
+    /// user code.
+    ///
+    /// # Errors
+    ///
+    /// Gives `first` back if no thread was started.
+    pub fn start_worker(
+        self: &Arc<Self>,
+        limit: usize,
+        first: Option<Task>,
+    ) -> Result<(), NotStarted> {
+        let mut last_id = self.starter.lock();
+        let latest = if first.is_some() {
+            RunState::Running
+        } else {
+            RunState::Stop
+        };
+        if !self.lifecycle.begin_start(limit, latest) {
+            return Err(NotStarted {
+                task: first,
+                error: None,
+            });
+        }
+        let id = *last_id + 1;
+        let first = first.map(|task| self.timed(task));
+        let launch = Arc::new(Mutex::new(Launch::Pending(first)));
+        let (pool, core, shared) = (self.pool(), self.clone(), launch.clone());
+        let spawned =
+            self.threads
+                .starting()
+                .spawn(id, self.builder(id), self.spawner(), move || {
+                    let Some(first) = core.count_thread(&mut shared.lock()).map(Option::take)
+                    else {
+                        return;
+                    };
+                    core.tuning.as_ref().inspect(|tuning| tuning.apply());
+                    worker::main(pool, core, id, first);
+                });
+
+        let mut launch = launch.lock();
+        if let (Err(error), Launch::Pending(first)) = (spawned, &mut *launch) {
+            let task = first.take();
+            *launch = Launch::Failed;
+            self.lifecycle.abort_start();
+            drop((launch, last_id));
+            self.try_terminate();
+            return Err(NotStarted {
+                task,
+                error: Some(error),
+            });
+        }
+        self.count_thread(&mut launch);
+        *last_id = id;
+        Ok(())
+    }
+
+    /// Counts a new thread once, and lends its first task. `None` if its start has been given up.
+    fn count_thread<'a>(&self, launch: &'a mut Launch) -> Option<&'a mut Option<Task>> {
+        if let Launch::Pending(first) = launch {
+            *launch = Launch::Counted(mem::take(first));
+            self.counters.note_pool_size(self.lifecycle.commit_start());
+        }
+        match launch {
+            Launch::Counted(first) => Some(first),
+            _ => None,
+        }
+    }
+
+    fn builder(&self, id: u64) -> thread::Builder {
+        let infix = if self.settings.name.is_some() {
+            ""
+        } else {
+            "-thread"
+        };
+        let builder = thread::Builder::new().name(format!("{}{infix}-{id}", self.name));
+        match self.settings.stack_size {
+            Some(bytes) => builder.stack_size(bytes),
+            None => builder,
+        }
+    }
+
+    /// The user's spawner, with its panics turned into errors.
+    fn spawner(self: &Arc<Self>) -> Option<Spawner> {
+        let (spawner, core) = (self.settings.hooks.spawner.clone()?, self.clone());
+        Some(Arc::new(move |builder, body| {
+            let spawned = core.contain(|| spawner(builder, body));
+            spawned.unwrap_or_else(|| Err(io::Error::other("the spawner panicked")))
+        }))
+    }
+}

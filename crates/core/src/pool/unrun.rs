@@ -1,0 +1,94 @@
+//! What becomes of a task that no worker runs, and how it is counted (guarantee 1).
+
+use std::io;
+
+use super::PoolCore;
+use crate::task::{Body, Claim, Host, Kind};
+use crate::{Panic, RejectReason, Rejected, Task};
+
+impl PoolCore {
+    /// The error that hands `task` back.
+    pub fn refuse(&self, task: Task, reason: RejectReason) -> Rejected {
+        Rejected::new(self.name.clone(), reason, task, None)
+    }
+
+    /// The error that hands `task` back because no thread could be started.
+    pub fn refuse_for_lack_of_thread(&self, task: Task, error: io::Error) -> Rejected {
+        Rejected::new(self.name.clone(), RejectReason::NoThread, task, Some(error))
+    }
+
+    /// Counts a refusal that is final.
+    #[cold]
+    pub fn count_rejected(&self) {
+        self.counters.rejected.add(1);
+    }
+
+    /// Passes on the answer to a submitter, and counts it if it is a refusal.
+    #[inline]
+    pub fn counted<T>(&self, answer: Result<T, Rejected>) -> Result<T, Rejected> {
+        answer.inspect_err(|_| self.count_rejected())
+    }
+
+    /// Throws away a task that is in no queue, on the rejection policy's behalf. Hold no lock.
+    pub fn discard(&self, task: Task) {
+        self.drop_unrun(task, Kind::Discarded);
+    }
+
+    /// Cancels a task that is in no queue. Hold no lock.
+    pub fn cancel(&self, task: Task) {
+        self.drop_unrun(task, Kind::Cancelled);
+    }
+
+    fn drop_unrun(&self, task: Task, why: Kind) {
+        match task.body {
+            Body::Plain(closure) => {
+                self.count_unrun(&why);
+                self.contain(|| drop(closure));
+            }
+            Body::Tracked(mut tracked) => {
+                if let Some(claim) = tracked.claim() {
+                    self.abandon(claim, why);
+                }
+            }
+        }
+    }
+
+    pub(crate) fn abandon(mut self: &Self, claim: Claim, why: Kind) {
+        if !claim.before.is_given_back() {
+            self.count_unrun(&why);
+        }
+        claim.abandon(why, &mut self);
+    }
+
+    fn count_unrun(&self, why: &Kind) {
+        match why {
+            Kind::Discarded => self.counters.discarded.add(1),
+            Kind::Expired => self.counters.expired.add(1),
+            _ => self.counters.cancelled.add(1),
+        }
+    }
+
+    /// Runs a task on its submitter, on the rejection policy's behalf. Hold no lock.
+    pub fn run_in_caller(mut self: &Self, task: Task) {
+        task.run_with(&mut self);
+    }
+}
+
+/// The host of a task that is dropped on the pool's behalf, or run by its submitter.
+impl Host for &PoolCore {
+    fn pool(&self) -> Option<&PoolCore> {
+        Some(self)
+    }
+
+    fn ended(&mut self, _panicked: bool) {
+        self.counters.caller_ran.add(1);
+    }
+
+    fn expired(&mut self) {
+        self.counters.expired.add(1);
+    }
+
+    fn report(&mut self, panic: Panic) {
+        PoolCore::report(self, panic);
+    }
+}

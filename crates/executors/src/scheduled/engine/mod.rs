@@ -1,0 +1,235 @@
+//! The pool behind a scheduled executor. One lock guards its timers and its waiting workers.
+//!
+//! - S1. The run state is read under the lock, and the lock is taken after each change of it.
+//! - S2. A timer is added only while a worker exists, and the last worker stays while one is
+//!   pending. Workers retire under the lock.
+//! - S3. A task that has left the queue counts as `running` or `away` until it has ended. A
+//!   periodic task queues its next run before that, so the pool never looks idle in between.
+//! - S4. No task is run, cancelled or dropped under the lock, except for tombstones.
+
+mod admission;
+mod ending;
+mod work;
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Duration;
+
+use poolworks_core::pool::{Pool, PoolCore, Sampler, Started, WhenFull};
+use poolworks_core::settings::Settings;
+use poolworks_core::sync::{BriefGuard, BriefLock, CachePadded};
+use poolworks_core::task::AnyHandle;
+use poolworks_core::worker::{Retired, Worker};
+use poolworks_core::{Rejected, RunState, SettingError, Stats, Task};
+
+use super::builder::Options;
+use super::clock::{Clock, Time};
+use super::timers::{Ticket, Timers};
+use super::waiting::Waiting;
+pub(super) use ending::Away;
+use ending::Ending;
+
+pub(super) struct Engine {
+    me: OnceLock<Weak<Self>>,
+    core: Arc<PoolCore>,
+    pub options: Options,
+    /// Written under the lock. Read without it, it only decides whether to try starting a thread.
+    size: AtomicUsize,
+    state: CachePadded<BriefLock<State>>,
+}
+
+type Locked<'a> = BriefGuard<'a, State>;
+
+#[derive(Default)]
+struct State {
+    timers: Timers,
+    waiting: Waiting,
+    /// A past reading of the clock, which spares reading it for each timer of a backlog.
+    clock_seen: Time,
+    /// Workers that have taken a task, and the number of [`Away`] values (S3).
+    running: usize,
+    away: usize,
+    /// How many tasks workers have taken.
+    taken: u64,
+    /// How many timers were cancelled while dormant. The core counts the others.
+    cancelled: u64,
+    ending: Ending,
+    sampler: Option<Sampler>,
+}
+
+/// What has happened in a pool, for a manual clock.
+#[derive(PartialEq)]
+pub(super) struct Progress {
+    taken: u64,
+    pub next_due: Time,
+}
+
+impl Engine {
+    pub fn new(
+        settings: Settings,
+        size: usize,
+        options: Options,
+    ) -> Result<Arc<Self>, SettingError> {
+        check_size(size)?;
+        let pool = PoolCore::build(settings, |core| Self {
+            me: OnceLock::new(),
+            state: CachePadded::new(BriefLock::new(State {
+                sampler: core.sampler(),
+                ..State::default()
+            })),
+            size: size.into(),
+            core,
+            options,
+        })?;
+        pool.me.get_or_init(|| Arc::downgrade(&pool));
+        if let Clock::Manual(clock) = pool.clock() {
+            clock.attach(&pool);
+        }
+        Ok(pool)
+    }
+
+    #[inline]
+    pub fn clock(&self) -> &Clock {
+        &self.options.clock
+    }
+
+    #[inline]
+    fn lock(&self) -> Locked<'_> {
+        self.state.lock()
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size.load(Relaxed)
+    }
+
+    pub fn set_size(&self, size: usize) -> Result<(), SettingError> {
+        if self.options.strict_order {
+            let rule = "a single-thread executor cannot be resized";
+            return Err(SettingError::new("size", rule));
+        }
+        check_size(size)?;
+        let mut state = self.lock();
+        self.size.store(size, Relaxed);
+        let calls = (self.core.workers() > size).then(|| state.waiting.call_all());
+        let pending = state.timers.live();
+        drop((state, calls));
+        self.start_threads(pending);
+        Ok(())
+    }
+
+    /// Starts up to `count` threads within the pool's size.
+    pub fn start_threads(&self, count: usize) -> Started {
+        self.core.start_workers(count, self.size(), || ())
+    }
+
+    pub fn is_dormant(&self, ticket: Ticket) -> bool {
+        self.lock().timers.is_dormant(ticket)
+    }
+
+    /// Cancels a timer if it is dormant, and says whether it was.
+    pub fn cancel(&self, ticket: Ticket) -> bool {
+        let (mut state, mut removed) = (self.lock(), None);
+        if !state.timers.cancel(ticket, &mut removed) {
+            return false;
+        }
+        state.cancelled += 1;
+        self.unlock_after_removal(state);
+        self.core.contain(|| removed = None);
+        true
+    }
+
+    /// See [`Timers::attach`].
+    pub fn attach(&self, ticket: Ticket) -> Option<AnyHandle> {
+        self.lock().timers.attach(ticket, &self.core)
+    }
+
+    /// See [`Timers::detach`].
+    pub fn detach(&self, ticket: Ticket) {
+        let parcel = self.lock().timers.detach(ticket);
+        drop(parcel);
+    }
+
+    /// How long the first pending timer has been due.
+    pub fn lag(&self) -> Duration {
+        self.clock().now().since(self.progress().next_due)
+    }
+
+    pub fn progress(&self) -> Progress {
+        let mut state = self.lock();
+        Progress {
+            taken: state.taken,
+            next_due: state.timers.next_due().unwrap_or(Time::NEVER),
+        }
+    }
+
+    pub fn clock_moved(&self) {
+        let call = self.lock().waiting.call_leader(self.clock().now());
+        drop(call); // Only now, without the lock.
+    }
+}
+
+fn check_size(size: usize) -> Result<(), SettingError> {
+    match size {
+        0 => Err(SettingError::new("size", "must be at least 1")),
+        _ => Ok(()),
+    }
+}
+
+impl Pool for Engine {
+    #[inline]
+    fn core(&self) -> &PoolCore {
+        &self.core
+    }
+
+    fn offer(&self, task: Task, _priority: i32, _: WhenFull) -> Result<(), Rejected> {
+        self.admit(task, self.clock().now(), None)
+    }
+
+    fn work(&self, worker: &Worker, _first: Option<Task>) -> Retired {
+        self.serve(worker)
+    }
+
+    fn withdraw(&self) {
+        let mut state = self.lock();
+        state.timers.withdraw();
+        self.unlock_after_removal(state);
+    }
+
+    fn on_shutdown(&self) {
+        self.end(Ending::Shutdown);
+    }
+
+    fn on_owner_drop(&self) {
+        self.end(Ending::OwnerDropped);
+    }
+
+    fn drain(&self) -> Vec<Task> {
+        self.lock().timers.extract(|_| true, &self.core)
+    }
+
+    /// Timers that are not yet due do not count, except that `shutdown_now` must get them (S2).
+    fn is_idle(&self) -> bool {
+        let mut state = self.lock();
+        let is_waiting = |due| self.core.state() >= RunState::Stop || due <= self.clock().now();
+        state.running + state.away == 0 && !state.timers.next_due().is_some_and(is_waiting)
+    }
+
+    fn describe(&self, stats: &mut Stats) {
+        let mut state = self.lock();
+        state.sampler.as_mut().map(Sampler::restart);
+        stats.queued = state.timers.live();
+        stats.cancelled += state.cancelled;
+        stats.core_size = self.size();
+        stats.max_size = self.size();
+    }
+
+    fn has_free_worker(&self) -> bool {
+        self.lock().running < self.core.workers().min(self.size())
+    }
+
+    fn has_strict_order(&self) -> bool {
+        self.options.strict_order
+    }
+}

@@ -1,0 +1,128 @@
+//! A scheduled pool's worker: run what is due, and sleep until more is.
+
+use std::time::Duration;
+
+use poolworks_core::Task;
+use poolworks_core::idle::Call;
+use poolworks_core::task::Queueing;
+use poolworks_core::time::Deadline;
+use poolworks_core::worker::{Retired, Worker};
+
+use super::{Engine, Locked, State};
+use crate::scheduled::alarm::Alarm;
+use crate::scheduled::clock::Time;
+use crate::scheduled::forward::forward;
+use crate::scheduled::timers::Entry;
+use crate::scheduled::waiting::Role;
+
+impl Engine {
+    pub(super) fn serve(&self, worker: &Worker) -> Retired {
+        let mut alarm = Alarm::new();
+        let mut state = self.lock();
+        while !self.has_finished(&state) && self.core.workers() <= self.size() {
+            state = match self.take_due(&mut state) {
+                Some(timer) => self.fire(worker, state, timer),
+                None => self.sleep(worker, &mut alarm, state),
+            };
+        }
+        let (retired, successor) = (worker.retire(), state.call_successor());
+        self.unlock_after_removal(state);
+        drop(successor);
+        self.core.idle.notify_all();
+        retired
+    }
+
+    /// Records the lateness of a timer that is about to start, if the pool measures its tasks.
+    #[inline]
+    pub fn note_start(&self, due: Time) -> Duration {
+        if !self.core.settings().measure {
+            return Duration::ZERO;
+        }
+        let lateness = self.clock().now().since(due);
+        self.core.record_lateness(lateness);
+        lateness
+    }
+
+    #[inline]
+    fn take_due(&self, state: &mut State) -> Option<(Entry, Task)> {
+        state
+            .timers
+            .pop_due(state.clock_seen, &self.core)
+            .or_else(|| {
+                state.clock_seen = self.clock().now();
+                state.timers.pop_due(state.clock_seen, &self.core)
+            })
+    }
+
+    /// Runs or forwards a timer, without the lock.
+    #[inline]
+    fn fire<'a>(
+        &'a self,
+        worker: &Worker,
+        mut state: Locked<'a>,
+        (entry, mut task): (Entry, Task),
+    ) -> Locked<'a> {
+        state.taken += 1;
+        state.running += 1;
+        let successor = state.call_successor();
+        if self.core.run_on().is_some() {
+            let away = self.away(&mut state);
+            drop((state, successor));
+            forward(away, entry, task);
+        } else {
+            if let Some(sampler) = &mut state.sampler {
+                sampler.offer(&mut task);
+            }
+            drop((state, successor));
+            if self.core.settings().measure {
+                task.backdate(self.note_start(entry.due));
+            }
+            worker.run(task);
+        }
+        let mut state = self.lock();
+        state.running -= 1;
+        state
+    }
+
+    /// Sleeps as the leader or a follower, without the lock.
+    fn sleep<'a>(
+        &'a self,
+        worker: &Worker,
+        alarm: &mut Alarm,
+        mut state: Locked<'a>,
+    ) -> Locked<'a> {
+        let next_due = state.timers.next_wakeup();
+        let role = state.waiting.join(worker.sleeper(), next_due);
+        drop(state);
+        self.core.idle.notify_all();
+        let called = match role {
+            Role::Follower => false,
+            Role::Leader(ticket, due) => {
+                let called = alarm.sleep(worker, self.clock().deadline(due));
+                if !called {
+                    let mut state = self.lock();
+                    if state.waiting.step_down(ticket) {
+                        return state;
+                    }
+                }
+                called
+            }
+        };
+        if !called {
+            worker.sleep(Deadline::Never);
+        }
+        let mut state = self.lock();
+        state.waiting.arrive();
+        state
+    }
+}
+
+impl State {
+    #[inline]
+    fn call_successor(&mut self) -> Call {
+        match self.timers.live() {
+            0 => Call::default(),
+            _ => self.waiting.call_successor(),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Time as thieves keep it.
+
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use poolworks_core::idle::pause_until;
+use poolworks_core::sync::LOOM;
+
+/// How long an offer stays with its owner. Work that ends sooner costs less than stealing it would.
+const RIPENING: Duration = Duration::from_micros(3);
+/// The pause between two looks at the lanes, each of which costs their owners cache misses.
+const POLL_INTERVAL: Duration = Duration::from_nanos(1_500);
+
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+/// An instant that fits an atomic.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Moment(pub u64);
+
+impl Moment {
+    /// Marks offers that their owner will never run.
+    pub const URGENT: Self = Self(0);
+    pub const ALREADY: Self = Self(1);
+    pub const NEVER: Self = Self(u64::MAX);
+    /// Later than any real moment.
+    pub const EVENTUALLY: Self = Self(u64::MAX / 2);
+
+    pub fn now() -> Self {
+        if LOOM {
+            Self::ALREADY
+        } else {
+            Self::ALREADY + EPOCH.elapsed()
+        }
+    }
+
+    pub fn of_ripening() -> Self {
+        if LOOM {
+            Self::ALREADY
+        } else {
+            Self::now() + RIPENING
+        }
+    }
+
+    /// Spins until the next look is due, or until `interrupt` says so.
+    pub fn pause(self, interrupt: impl FnMut() -> bool) {
+        pause_until(
+            *EPOCH + Duration::from_nanos(self.0) + POLL_INTERVAL,
+            interrupt,
+        );
+    }
+}
+
+impl std::ops::Add<Duration> for Moment {
+    type Output = Self;
+
+    fn add(self, duration: Duration) -> Self {
+        Self(self.0 + duration.as_nanos() as u64)
+    }
+}
