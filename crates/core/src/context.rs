@@ -41,6 +41,8 @@ pub struct Context<'a> {
     pool: Option<&'a PoolCore>,
     /// Set in the link under which a worker of `pool` runs its tasks.
     errands: Option<&'a Errands>,
+    /// What waits for the work of the fork-join pool that the thread left for this link's.
+    awaited_by: Option<&'a Vec<usize>>,
     outer: Option<&'a Context<'a>>,
 }
 
@@ -58,30 +60,40 @@ impl Context<'_> {
         CONTEXT.with(|slot| lend(slot, context, body))
     }
 
+    const EMPTY: Self = Self {
+        task: None,
+        pool: None,
+        errands: None,
+        awaited_by: None,
+        outer: None,
+    };
+
+    /// Runs `body` with this link added to the current context.
     #[inline]
-    fn link<R>(
-        task: Option<&Status>,
-        pool: Option<&PoolCore>,
-        errands: Option<&Errands>,
-        body: impl FnOnce() -> R,
-    ) -> R {
-        Self::with_current(|outer| {
-            Self::adopt(
-                Some(&Context {
-                    task,
-                    pool,
-                    errands,
-                    outer,
-                }),
-                body,
-            )
-        })
+    fn enter<R>(self, body: impl FnOnce() -> R) -> R {
+        Self::with_current(|outer| Self::adopt(Some(&Context { outer, ..self }), body))
     }
 
     /// Runs `body` as work of `pool`, within the current context.
     #[inline]
     pub fn in_pool<R>(pool: &PoolCore, body: impl FnOnce() -> R) -> R {
-        Self::link(None, Some(pool), None, body)
+        Context {
+            pool: Some(pool),
+            ..Context::EMPTY
+        }
+        .enter(body)
+    }
+
+    /// Like `in_pool`, for a thread that leaves the work of another fork-join pool meanwhile.
+    #[inline]
+    pub fn in_fork_join_pool<R>(pool: &PoolCore, body: impl FnOnce() -> R) -> R {
+        let awaited_by = SCHEDULER.with(Cell::get).map(Scheduler::awaited_by);
+        Context {
+            pool: Some(pool),
+            awaited_by: awaited_by.as_ref(),
+            ..Context::EMPTY
+        }
+        .enter(body)
     }
 
     /// Runs the body of a task that has a cell.
@@ -91,9 +103,18 @@ impl Context<'_> {
         pool: Option<&PoolCore>,
         body: impl FnOnce() -> R,
     ) -> R {
-        Self::link(Some(task), pool, None, || {
-            through_scheduler(|scheduler, body| scheduler.in_new_context(body), body)
-        })
+        let body = || through_scheduler(|scheduler, body| scheduler.in_new_context(body), body);
+        Context {
+            task: Some(task),
+            pool,
+            ..Context::EMPTY
+        }
+        .enter(body)
+    }
+
+    /// Lends `read` the links of the current context, the innermost first.
+    fn with_chain<R>(read: impl FnOnce(&mut dyn Iterator<Item = &Context<'_>>) -> R) -> R {
+        Self::with_current(|first| read(&mut std::iter::successors(first, |link| link.outer)))
     }
 
     /// Lends the errands of the worker of `pool` that the calling code holds up, if there is one.
@@ -101,11 +122,25 @@ impl Context<'_> {
         pool: &PoolCore,
         post: impl FnOnce(&Errands) -> R,
     ) -> Option<R> {
-        Self::with_current(|first| {
-            let chain = std::iter::successors(first, |link| link.outer);
+        Self::with_chain(|chain| {
             let mut links = chain.filter(|link| link.pool.is_some_and(|own| ptr::eq(own, pool)));
             links.find_map(|link| link.errands).map(post)
         })
+    }
+
+    /// Like `with_errands_for`, whatever the worker's pool.
+    pub(crate) fn with_errands<R>(post: impl FnOnce(&Errands) -> R) -> Option<R> {
+        Self::with_chain(|chain| chain.filter_map(|link| link.errands).next().map(post))
+    }
+
+    /// The addresses of the fork-join waits, in any pool, that cannot end before the calling code has.
+    pub(crate) fn awaited_by() -> Vec<usize> {
+        let mut waits = SCHEDULER
+            .with(Cell::get)
+            .map(Scheduler::awaited_by)
+            .unwrap_or_default();
+        Self::with_chain(|chain| waits.extend(chain.filter_map(|link| link.awaited_by).flatten()));
+        waits
     }
 
     fn chain_has(test: impl Fn(&Context<'_>) -> bool) -> bool {
@@ -161,8 +196,12 @@ pub fn with_worker<R>(read: impl FnOnce(Option<&Worker>) -> R) -> R {
 }
 
 pub(crate) fn as_worker<R>(worker: &Worker, body: impl FnOnce() -> R) -> R {
-    let body = || Context::link(None, Some(&worker.core), worker.errands.as_ref(), body);
-    WORKER.with(|slot| lend(slot, Some(worker), body))
+    let link = Context {
+        pool: Some(&worker.core),
+        errands: worker.errands.as_ref(),
+        ..Context::EMPTY
+    };
+    WORKER.with(|slot| lend(slot, Some(worker), || link.enter(body)))
 }
 
 /// How a fork-join pool hears of what the core does on a thread that takes part in it.
@@ -207,12 +246,4 @@ fn through_scheduler<R>(
     let (mut body, mut result) = (Some(body), None);
     method(scheduler, &mut || result = body.take().map(|body| body()));
     result.expect("a scheduler runs the closure once")
-}
-
-/// See [`Scheduler::awaited_by`].
-pub(crate) fn awaited_by() -> Vec<usize> {
-    SCHEDULER
-        .with(Cell::get)
-        .map(Scheduler::awaited_by)
-        .unwrap_or_default()
 }

@@ -9,10 +9,13 @@
 //!   parks, with no other park in between.
 //! - R2. An errand names the fork-join waits that cannot end before it has, by addresses that stay in
 //!   use while its poster keeps it.
+//! - R3. Forked work can also wait for work that it did not fork. It posts that as a *detour*, under
+//!   the same rules, and the worker follows detours to find its errands.
 
+use std::fmt;
 use std::sync::{Arc, Weak};
 
-use crate::context::{awaited_by, with_worker};
+use crate::context::{Context, with_worker};
 use crate::sync::{self, Mutex};
 
 /// A request to a worker, which lapses when this is dropped.
@@ -21,14 +24,20 @@ pub struct Errand {
     _request: Arc<Request>,
 }
 
+#[derive(Debug)]
 struct Request {
     awaited_by: Vec<usize>,
-    run: Box<dyn Fn() + Send + Sync>,
+    needs: Need,
 }
 
-impl std::fmt::Debug for Request {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.awaited_by.fmt(f)
+enum Need {
+    Task(Box<dyn Fn() + Send + Sync>),
+    Detour(usize),
+}
+
+impl fmt::Debug for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Need").finish_non_exhaustive()
     }
 }
 
@@ -47,11 +56,13 @@ impl Errands {
         }
     }
 
-    pub fn post(&self, run: impl Fn() + Send + Sync + 'static) -> Errand {
-        let request = Arc::new(Request {
-            awaited_by: awaited_by(),
-            run: Box::new(run),
-        });
+    pub fn post_task(&self, run: impl Fn() + Send + Sync + 'static) -> Errand {
+        self.post(Need::Task(Box::new(run)))
+    }
+
+    fn post(&self, needs: Need) -> Errand {
+        let awaited_by = Context::awaited_by();
+        let request = Arc::new(Request { awaited_by, needs });
         let mut posted = self.posted.lock();
         posted.retain(|request| request.strong_count() > 0);
         posted.push(Arc::downgrade(&request));
@@ -60,28 +71,55 @@ impl Errands {
         Errand { _request: request }
     }
 
-    fn find(&self, wait: usize, remove: bool) -> Option<Arc<Request>> {
-        let mut posted = self.posted.lock();
-        let is_due = |request: &Arc<Request>| request.awaited_by.contains(&wait);
-        let mut live = posted.iter().map(Weak::upgrade).enumerate();
-        let (index, request) = live.find(|(_, request)| request.as_ref().is_some_and(is_due))?;
-        if remove {
-            posted.remove(index);
+    /// A task that must end before `wait` can.
+    fn find(&self, wait: usize) -> Option<Arc<Request>> {
+        let mut unseen: Vec<_> = self
+            .posted
+            .lock()
+            .iter()
+            .filter_map(Weak::upgrade)
+            .collect();
+        let (mut next, mut detours) = (Some(wait), Vec::new());
+        while let Some(wait) = next {
+            for request in unseen.extract_if(.., |request| request.awaited_by.contains(&wait)) {
+                match request.needs {
+                    Need::Task(_) => return Some(request),
+                    Need::Detour(further) => detours.push(further),
+                }
+            }
+            next = detours.pop();
         }
-        request
+        None
+    }
+
+    fn remove(&self, request: &Arc<Request>) {
+        let mut posted = self.posted.lock();
+        posted.retain(|other| other.as_ptr() != Arc::as_ptr(request));
     }
 }
 
-fn find(wait: usize, remove: bool) -> Option<Arc<Request>> {
-    with_worker(|worker| worker?.errands.as_ref()?.find(wait, remove))
+/// Posts a detour (R3), if the calling code holds up a worker on another thread.
+#[must_use]
+pub fn detour(wait: usize) -> Option<Errand> {
+    let is_own = |errands: &Errands| with_own(|own| Some(std::ptr::eq(own, errands))) == Some(true);
+    Context::with_errands(|errands| (!is_own(errands)).then(|| errands.post(Need::Detour(wait))))?
+}
+
+fn with_own<R>(read: impl FnOnce(&Errands) -> Option<R>) -> Option<R> {
+    with_worker(|worker| read(worker?.errands.as_ref()?))
 }
 
 /// Takes an errand of the calling worker that must end before the wait with this address can.
 pub fn take(wait: usize) -> Option<impl FnOnce()> {
-    find(wait, true).map(|request| move || (request.run)())
+    let request = with_own(|own| own.find(wait).inspect(|request| own.remove(request)))?;
+    Some(move || {
+        if let Need::Task(run) = &request.needs {
+            run();
+        }
+    })
 }
 
 /// Whether [`take`] would give an errand.
 pub fn is_posted(wait: usize) -> bool {
-    find(wait, false).is_some()
+    with_own(|own| own.find(wait)).is_some()
 }

@@ -85,6 +85,8 @@ mod platform {
     // The real one polls, which would swamp every model but its own.
     pub use super::{Mutex as BriefLock, MutexGuard as BriefGuard};
     pub use loom::cell::UnsafeCell as Racy;
+    /// Runs the rest of a model in one order only, once what it is about has been checked.
+    pub use loom::skip_branch as stop_exploring;
     pub use loom::thread::{JoinHandle, yield_now};
     pub use loom::thread_local as loom_thread_local;
 

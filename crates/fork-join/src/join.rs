@@ -1,7 +1,8 @@
 //! `join`, and the offer of one task that lies under it.
 #![allow(unsafe_code)]
 
-use std::mem;
+use std::any::Any;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use crate::frame::{Frame, FrameRef};
 use crate::lane;
@@ -67,16 +68,18 @@ where
     T::Output: Send,
 {
     let frame = Frame::new(task, lane::newest_frame());
-    // SAFETY: the frame stays in place, and is popped below or by the guard (F1).
+    // SAFETY: the frame stays in place, and is popped below or by `abandon` (F1).
     let pushed = unsafe { frame.as_ref() };
     if lane::push_frame(pushed) {
         after_push(pushed);
     }
-    let guard = PopOnUnwind(&frame);
-    let value = here();
-    mem::forget(guard);
+    // Caught, since the wait for a thief may run a task, which must not find its thread unwinding.
+    let value = match catch_unwind(AssertUnwindSafe(here)) {
+        Ok(value) => value,
+        Err(panic) => abandon(&frame, panic),
+    };
 
-    if lane::pop_frame(pushed) && after_pop(pushed, Waiting::Helping) {
+    if lane::pop_frame(pushed) && after_pop(pushed) {
         // SAFETY: `after_pop` has waited for the thief.
         let result = unsafe { frame.take_result() };
         return (
@@ -101,39 +104,28 @@ fn after_push(frame: FrameRef) {
 /// Returns whether the frame was stolen, and in that case only after its thief has finished.
 #[cold]
 #[inline(never)]
-fn after_pop(frame: FrameRef, waiting: Waiting) -> bool {
+fn after_pop(frame: FrameRef) -> bool {
     let seat = Seat::current().expect("pushing a frame takes a seat");
-    seat.lane.confirms_trip(frame.addr())
-        && without_unwinding(|| take_back_or_wait(seat, frame, waiting))
+    seat.lane.confirms_trip(frame.addr()) && without_unwinding(|| take_back_or_wait(seat, frame))
 }
 
 #[inline(never)]
-fn take_back_or_wait(seat: Seat, frame: FrameRef, waiting: Waiting) -> bool {
+fn take_back_or_wait(seat: Seat, frame: FrameRef) -> bool {
     let stolen = seat.announcing(seat.lane.settle(frame));
     if stolen {
         // SAFETY: this is the frame's one pop, and it was stolen.
-        unsafe { frame.await_thief(|node| seat.wait_for(node, waiting)) };
+        unsafe { frame.await_thief(|node| seat.wait_for(node, Waiting::Helping)) };
     }
     seat::leave_after_frame(frame);
     stolen
 }
 
-struct PopOnUnwind<'a, T: RecursiveTask>(&'a Frame<T>);
-
-impl<T: RecursiveTask> Drop for PopOnUnwind<'_, T> {
-    #[inline(always)]
-    fn drop(&mut self) {
-        abandon(self.0);
-    }
-}
-
 #[cold]
 #[inline(never)]
-fn abandon<T: RecursiveTask>(frame: &Frame<T>) {
+fn abandon<T: RecursiveTask>(frame: &Frame<T>, panic: Box<dyn Any + Send>) -> ! {
     // SAFETY: this is the pop that F1 asks for.
     let pushed = unsafe { frame.as_ref() };
-    // Other work must not run on a thread that is unwinding, so this does not help.
-    let stolen = lane::pop_frame(pushed) && after_pop(pushed, Waiting::Blocked);
+    let stolen = lane::pop_frame(pushed) && after_pop(pushed);
     crate::pool::with_current(|pool| {
         // SAFETY: as at the end of `offer`.
         pool.core.contain(|| unsafe {
@@ -144,4 +136,5 @@ fn abandon<T: RecursiveTask>(frame: &Frame<T>) {
             }
         })
     });
+    resume_unwind(panic)
 }

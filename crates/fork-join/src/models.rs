@@ -102,6 +102,34 @@ fn a_job_is_stolen_or_popped_but_not_both() {
 }
 
 #[test]
+fn forks_are_stolen_a_portion_at_a_time_from_an_owner_that_blocks() {
+    model(1, || {
+        let ran = Signal::default();
+        pool(2, 0).invoke(|| {
+            scope(|scope| {
+                let forks = [0, 1, 2].map(|n| {
+                    let ran = &ran;
+                    scope.fork(move || ((n == 2).then(|| ran.raise()), n).1)
+                });
+                ran.wait();
+                assert_eq!(forks.map(|fork| fork.join()), [0, 1, 2]);
+            });
+        });
+    });
+}
+
+#[test]
+fn a_sweep_of_cancelled_tasks_hides_no_task_from_a_worker() {
+    model(2, || {
+        let pool = pool(1, 0);
+        let [first, second, last] = [0, 1, 2].map(|n| pool.submit(move || n).unwrap());
+        first.cancel();
+        second.cancel();
+        assert_eq!(last.join().unwrap(), 2);
+    });
+}
+
+#[test]
 fn a_task_wakes_a_worker_that_is_going_to_sleep() {
     model(2, || {
         let pool = pool(1, 0);

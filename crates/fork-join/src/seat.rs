@@ -38,7 +38,7 @@ pub(crate) struct Seat {
     pub role: Role,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 struct State {
     seat: Option<Seat>,
     has_place: bool,
@@ -154,6 +154,18 @@ unsafe fn sit_down(pool: &Engine, role: Role, has_place: bool, base: *mut Header
     LOCAL.with(|local| local.replace(state))
 }
 
+/// Renews the attachment of a seat that was suspended with all its frames promoted (S1).
+///
+/// # Safety
+///
+/// The thread has no attached lane, and is back in the call that suspended the seat.
+unsafe fn reattach(suspended: State) {
+    if let Some(seat) = suspended.seat {
+        // SAFETY: the seat's first attachment has promised the rest.
+        unsafe { seat.lane.attach(lane::newest_frame(), suspended.activity) };
+    }
+}
+
 /// Ends the current seat and goes back to `former`.
 fn stand_up(former: State) {
     let state = LOCAL.with(|local| local.replace(former));
@@ -161,10 +173,8 @@ fn stand_up(former: State) {
     // Every join and scope of this seat has ended, so there is nothing to announce.
     let _ = seat.lane.detach();
     seat.pool.lanes(seat.role).release(&seat.lane);
-    if let Some(outer) = former.seat {
-        // SAFETY: this renews the attachment that `enter` suspended, with all its frames promoted.
-        unsafe { outer.lane.attach(lane::newest_frame(), former.activity) };
-    }
+    // SAFETY: the lane that the thread had meanwhile has just been detached.
+    unsafe { reattach(former) };
     // Last, since it can run the termination hook.
     if matches!(seat.role, Role::Caller | Role::Stranger) {
         seat.pool.leave(state.has_place);
@@ -183,7 +193,7 @@ pub(crate) fn enter<R>(
             // `blocking` has promoted and announced everything.
             let _ = outer.lane.detach();
         }
-        Context::in_pool(&pool.core, || {
+        Context::in_fork_join_pool(&pool.core, || {
             // SAFETY: the outer lane is detached, and the guard stands up within this call.
             let former = unsafe { sit_down(pool, role, has_place, lane::newest_frame()) };
             let _leave = Finally(|| stand_up(former));
@@ -217,12 +227,7 @@ pub(crate) fn enter_for_frame(frame: FrameRef) {
 pub(crate) fn leave_after_frame(frame: FrameRef) {
     if LOCAL.with(|local| local.entry_frame.get()) == Some(frame) {
         LOCAL.with(|local| local.entry_frame.set(None));
-        stand_up(State {
-            seat: None,
-            has_place: false,
-            activity: Activity::default(),
-            visit: None,
-        });
+        stand_up(State::default());
     }
 }
 
@@ -325,6 +330,22 @@ impl Seat {
     pub fn run_forked(self, activity: Activity, body: impl FnOnce()) {
         let visit = LOCAL.with(|local| local.visit.get());
         activity.adopt_context(|| self.run_as(activity, visit, Extent::Frames, body));
+    }
+
+    /// Runs another pool's task as a thread that is in no fork-join pool would (S1).
+    pub fn suspend(self, task: impl FnOnce()) {
+        context::blocking(|| {
+            // `blocking` has promoted and announced everything.
+            let _ = self.lane.detach();
+            let (state, frame) =
+                LOCAL.with(|local| (local.replace(State::default()), local.entry_frame.take()));
+            let _back = Finally(|| {
+                LOCAL.with(|local| (local.replace(state), local.entry_frame.set(frame)));
+                // SAFETY: any seat that the task took has ended.
+                unsafe { reattach(state) };
+            });
+            task();
+        });
     }
 
     /// Takes a free place until the result is dropped, for a thread that has none.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use poolworks_core::idle::Spinner;
 
-use crate::lane::{Demand, Lane, Loot, Request};
+use crate::lane::{Demand, Extent, Lane, Loot, Request};
 use crate::moment::Moment;
 use crate::node::Node;
 use crate::seat::{Seat, next_serial};
@@ -120,7 +120,9 @@ impl Thief<'_> {
             return;
         }
         pool.count_barrier();
-        for news in Lane::force_all(requests) {
+        // What a waiter may run could lie behind any number of portions.
+        let extent = self.under.map_or(Extent::Portion, |_| Extent::All);
+        for news in Lane::force_all(requests, extent) {
             if news.0.is_some() {
                 pool.forced_steals.add(1);
             }

@@ -46,7 +46,7 @@ impl Seat {
         while !node.is_finished() {
             // Only this call's frame stays on the stack under the stolen work.
             if let Some(errand) = errand::take(node.key().address) {
-                errand();
+                self.suspend(errand);
             } else if let Some(loot) = search(thief, node).or_else(|| park(thief, node)) {
                 loot.run(self);
             }
@@ -57,7 +57,7 @@ impl Seat {
         Spinner::with_local(|spinner| spinner.spin_until(|| node.is_finished()));
         while !node.is_finished() {
             if let Some(errand) = errand::take(node.key().address) {
-                errand();
+                self.suspend(errand);
                 continue;
             }
             let _listed = self.pool.waiters.register(node, Waiting::Blocked, false);

@@ -181,22 +181,28 @@ impl Claim {
             unsafe { cell.discard(Kind::Cancelled, host) };
         }
         host.ended(panicked);
-        self.publish(host);
+        self.publish(settled, host);
     }
 
     /// Drops the closure and resolves the handle with `why`.
     pub fn abandon(self, why: Kind, host: &mut dyn Host) {
         let status = self.cell.status();
-        let is_cancelled = status.flags().is_cancelled() || status.settle().is_cancelled();
-        let why = if is_cancelled { Kind::Cancelled } else { why };
+        let settled = Some(status.flags())
+            .filter(|flags| flags.is_cancelled())
+            .unwrap_or_else(|| status.settle());
+        let why = if settled.is_cancelled() {
+            Kind::Cancelled
+        } else {
+            why
+        };
         // SAFETY: the stage is the claimer's (T1).
         unsafe { self.cell.discard(why, host) };
-        self.publish(host);
+        self.publish(settled, host);
     }
 
     #[inline]
-    fn publish(self, host: &mut dyn Host) {
-        let before = self.cell.status().publish();
+    fn publish(self, recent: Flags, host: &mut dyn Host) {
+        let before = self.cell.status().publish(recent);
         if before.needs_no_delivery() {
             // That has let go of the cell, which may be gone by now.
             return mem::forget(self);
@@ -225,7 +231,12 @@ impl<T> Receipt<T> {
     /// The outcome, if there is one yet.
     #[inline]
     pub fn try_take(&mut self) -> Option<Result<T, TaskError>> {
-        let flags = self.cell.status().flags();
+        self.take_if_done(self.cell.status().flags())
+    }
+
+    /// `flags` were read from this cell.
+    #[inline]
+    fn take_if_done(&mut self, flags: Flags) -> Option<Result<T, TaskError>> {
         if !flags.is_done() || flags.is_detached() {
             return None;
         }
@@ -240,8 +251,7 @@ impl<T> Receipt<T> {
     pub fn poll(&mut self, waker: &Waker) -> Poll<Result<T, TaskError>> {
         let outcome = self.try_take().or_else(|| {
             let _replaced = self.cell.replace_waker(Some(waker.clone()));
-            self.cell.status().watch();
-            self.try_take()
+            self.take_if_done(self.cell.status().watch())
         });
         outcome.map_or(Poll::Pending, Poll::Ready)
     }

@@ -167,26 +167,22 @@ impl<T> TaskHandle<T> {
 
     #[inline(never)]
     fn block(&mut self, limit: Deadline, give_up: fn() -> bool) -> Result<T, TaskError> {
-        if !limit.has_passed() {
-            Spinner::with_local(|spinner| spinner.spin_until(|| self.is_finished()));
-        }
+        let is_over = limit.has_passed()
+            || Spinner::with_local(|spinner| spinner.spin_until(|| self.is_finished()));
+        let waker = if is_over {
+            Waker::noop().clone()
+        } else {
+            thread_waker()
+        };
         loop {
-            self.submission().expire_if_late();
-            if let Some(outcome) = self.try_take() {
+            if let Poll::Ready(outcome) = self.poll_outcome(&waker) {
                 return outcome;
             }
             if limit.has_passed() || give_up() {
                 return Err(TaskError(Kind::TimedOut));
             }
-            if let Poll::Ready(outcome) = self.poll_outcome(&thread_waker()) {
-                return outcome;
-            }
-            let is_waiting = !self.receipt.cell().status().flags().is_claimed();
-            let expiry = self
-                .notes
-                .as_ref()
-                .and_then(|notes| notes.deadline)
-                .filter(|_| is_waiting);
+            let expiry = self.notes.as_ref().and_then(|notes| notes.deadline);
+            let expiry = expiry.filter(|_| !self.receipt.cell().status().flags().is_claimed());
             sync::park(expiry.map_or(limit, |expiry| limit.min(Deadline::At(expiry))));
         }
     }

@@ -37,7 +37,7 @@ const HOLDER: u64 = 1 << 8;
 #[derive(Debug)]
 pub(crate) struct Status(AtomicU64);
 
-/// A value of the word. The methods that change it return the one before.
+/// A value of the word. The methods that change it return the one before, unless they say otherwise.
 #[derive(Clone, Copy)]
 pub(crate) struct Flags(u64);
 
@@ -131,22 +131,29 @@ impl Status {
         })
     }
 
+    /// Returns the new value.
     #[inline]
     pub(super) fn settle(&self) -> Flags {
-        self.set(SETTLED)
+        Flags(self.set(SETTLED).0 | SETTLED)
     }
 
     /// Sets `DONE`. If that [needs no delivery](Flags::needs_no_delivery) it also lets go of the
     /// claimer's hold, which by T6 is not the last.
     #[inline]
-    pub(super) fn publish(&self) -> Flags {
-        let done = |old: Flags| (old.0 | DONE) - HOLDER * u64::from(old.needs_no_delivery());
-        self.update(|old| Some(done(old)))
-            .expect("the change is unconditional")
+    pub(super) fn publish(&self, recent: Flags) -> Flags {
+        let mut old = recent;
+        loop {
+            let new = (old.0 | DONE) - HOLDER * u64::from(old.needs_no_delivery());
+            match self.0.compare_exchange(old.0, new, AcqRel, Acquire) {
+                Ok(_) => return old,
+                Err(actual) => old = Flags(actual),
+            }
+        }
     }
 
+    /// Returns the new value.
     pub(super) fn watch(&self) -> Flags {
-        self.set(WATCHED)
+        Flags(self.set(WATCHED).0 | WATCHED)
     }
 
     pub(super) fn detach(&self) -> Flags {

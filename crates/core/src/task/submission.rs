@@ -54,7 +54,7 @@ impl<'a> Submission<'a> {
     #[inline]
     #[must_use]
     pub fn help(self) -> Option<Errand> {
-        let is_wanted = !self.cell.status().flags().is_claimed() && self.may_help();
+        let is_wanted = self.may_help() && !self.cell.status().flags().is_claimed();
         is_wanted.then(|| self.run_or_post())?
     }
 
@@ -76,7 +76,7 @@ impl<'a> Submission<'a> {
             }
             .run_here();
         };
-        Context::with_errands_for(runner, |errands| errands.post(run))
+        Context::with_errands_for(runner, |errands| errands.post_task(run))
     }
 
     fn run_here(self) {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use poolworks_core::sync::{model, spawn};
+use poolworks_core::sync::{model, spawn, stop_exploring};
 use poolworks_core::time::Deadline;
 use poolworks_core::{Executor, ExecutorService};
+use poolworks_fork_join::ForkJoinPool;
 
 use super::{Queue, Rejection, ThreadPoolBuilder, ThreadPoolExecutor};
 
@@ -66,6 +67,7 @@ fn a_task_left_behind_by_a_blocked_worker_wakes_another() {
             latch.notify_all();
         };
         pool.submit(release).unwrap().join().unwrap();
+        stop_exploring();
     });
 }
 
@@ -113,5 +115,18 @@ fn cancelling_the_last_task_of_a_draining_pool_lets_it_terminate() {
         assert!(pool.await_termination(Duration::MAX));
         canceller.join().unwrap();
         assert_eq!(pool.stats().completed + pool.stats().cancelled, 1);
+    });
+}
+
+#[test]
+fn a_worker_that_is_parking_hears_of_an_errand() {
+    model(1, || {
+        let pool = sized(1, 1).build().unwrap();
+        let fork_join = ForkJoinPool::builder().parallelism(1).max_spares(0);
+        let (inside, fork_join) = (pool.handle(), fork_join.build().unwrap());
+        let theirs = fork_join.handle();
+        let task = move || theirs.invoke(|| inside.submit(|| 7).unwrap().join().unwrap());
+        assert_eq!(pool.submit(task).unwrap().join().unwrap(), 7);
+        stop_exploring();
     });
 }

@@ -74,7 +74,7 @@ pub(crate) enum Extent {
     All,
 }
 
-const PORTION: usize = if LOOM { 1 } else { 32 };
+const PORTION: usize = if LOOM { 1 } else { 128 };
 
 /// Work that the pool must be told of, by the nodes that it may lie under.
 #[must_use = "threads may sleep for ever unless the pool is told"]
@@ -335,13 +335,16 @@ impl Lane {
 
     /// Issues one barrier for requests that `ask` has returned, and then forces each lane as the result
     /// is read. If the barrier fails, none is forced.
-    pub fn force_all(requests: Vec<(&Self, Request)>) -> impl Iterator<Item = News> {
+    pub fn force_all(
+        requests: Vec<(&Self, Request)>,
+        extent: Extent,
+    ) -> impl Iterator<Item = News> {
         let passed = requests
             .first()
             .is_some_and(|(lane, _)| lane.barrier.heavy());
         let requests = requests.into_iter().filter(move |_| passed);
         // SAFETY: the barrier, which is the same for all lanes, has succeeded since each request.
-        requests.map(|(lane, request)| unsafe { lane.force(request) })
+        requests.map(move |(lane, request)| unsafe { lane.force(request, extent) })
     }
 
     /// Promotes in the owner's stead, unless it has answered or is in the middle of a push or pop.
@@ -349,7 +352,7 @@ impl Lane {
     /// # Safety
     ///
     /// A heavy barrier must have succeeded since `ask` returned `request`.
-    unsafe fn force(&self, request: Request) -> News {
+    unsafe fn force(&self, request: Request, extent: Extent) -> News {
         self.change(|locked| {
             let unanswered = matches!(locked.demand, Demand::Asked(_)) && locked.request == request;
             // Acquire: pairs with the Release store that ends `edit_jobs`.
@@ -357,7 +360,7 @@ impl Lane {
                 return News(None);
             }
             // SAFETY: `trip` has been `ASKED` since before the barrier, and `busy` is clear (L3).
-            let promoted = unsafe { self.promote(locked, Extent::Portion) };
+            let promoted = unsafe { self.promote(locked, extent) };
             locked.arm_if_bare();
             locked.shelf.ripen(Moment::ALREADY);
             News(promoted.then(|| locked.shelf.lineage()))

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use poolworks_core::queue::TaskQueue;
 use poolworks_core::sync::{JoinHandle, model, spawn};
 
-use super::{Lane, OwnLane, newest_frame, pop_frame, push_frame};
+use super::{Extent, Lane, OwnLane, newest_frame, pop_frame, push_frame};
 use crate::barrier::Barrier;
 use crate::frame::Frame;
 use crate::moment::Moment;
@@ -35,7 +35,10 @@ fn against_a_thief(owner: fn(OwnLane, JoinHandle<bool>)) {
         let victim = lane.clone();
         let thief = spawn(move || {
             let request = victim.ask(Moment::ALREADY).expect("the lane is open");
-            assert_eq!(Lane::force_all(vec![(&*victim, request)]).count(), 1);
+            assert_eq!(
+                Lane::force_all(vec![(&*victim, request)], Extent::All).count(),
+                1
+            );
             victim.steal(None, 1).is_some()
         });
         owner(own, thief);

@@ -13,6 +13,7 @@ use std::mem::{self, MaybeUninit};
 use std::panic::resume_unwind;
 use std::sync::Arc;
 
+use poolworks_core::errand;
 use poolworks_core::sync::{self, BriefLock};
 
 use super::ScopeCore;
@@ -213,7 +214,11 @@ impl<T> Ticket<'_, T> {
             seat.lane.forget_fork(self.scope, self.id);
             return self.run(&mut task);
         }
-        seat.wait_for(&cell.node, waiting);
+        if !cell.node.is_finished() {
+            // The task may not be one that the caller forked.
+            let _detour = errand::detour(cell.node.key().address);
+            seat.wait_for(&cell.node, waiting);
+        }
         let stage = mem::replace(&mut *cell.stage.lock(), Stage::Taken);
         match stage {
             // SAFETY: the cell was found under this handle's id, so it holds a `T`.

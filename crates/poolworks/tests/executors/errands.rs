@@ -115,3 +115,69 @@ fn a_wait_for_other_work_does_not_run_the_task() {
         assert_eq!(log.events(), ["inner wait", "task"]);
     });
 }
+
+/// Runs `test` on the one worker of the pool that it is given.
+fn on_a_lone_worker(test: fn(&ThreadPoolHandle)) {
+    watchdog(move || {
+        let pool = Executors::new_fixed_thread_pool(1);
+        let inside = pool.handle();
+        pool.submit(move || test(&inside)).unwrap().join().unwrap();
+    });
+}
+
+fn value_of<T: Send + 'static>(pool: &ThreadPoolHandle, task: fn() -> T) -> T {
+    pool.submit(task).unwrap().join().unwrap()
+}
+
+#[test]
+fn the_worker_is_found_through_several_pools() {
+    on_a_lone_worker(|pool| {
+        let (outer, inner) = (ForkJoinPool::new(1), ForkJoinPool::new(1));
+        let runner = outer.invoke(|| inner.invoke(|| value_of(pool, this_thread)));
+        assert_eq!(runner, this_thread());
+    });
+}
+
+#[test]
+fn the_worker_is_found_through_a_fork_that_joins_its_sibling() {
+    on_a_lone_worker(|pool| {
+        let runner = ForkJoinPool::new(2).scope(|scope| {
+            let started = Gate::new();
+            let (first, second) = (started.clone(), started.clone());
+            let sibling = scope.fork(move || (first.meet(3), value_of(pool, this_thread)).1);
+            let fork = scope.fork(move || (second.meet(3), sibling.join()).1);
+            started.meet(3);
+            fork.join()
+        });
+        assert_eq!(runner, this_thread());
+    });
+}
+
+#[test]
+fn the_task_is_not_in_the_pool_that_the_worker_waits_for() {
+    on_a_lone_worker(|pool| {
+        let task = || poolworks::join(poolworks::current_parallelism, || ()).0;
+        let global = ForkJoinPool::global().parallelism();
+        let private = ForkJoinPool::new(global + 1);
+        assert_eq!(private.invoke(|| value_of(pool, task)), global);
+        assert_eq!(stolen(None, || value_of(pool, task)), global);
+    });
+}
+
+#[test]
+fn the_task_does_not_see_the_panic_of_the_work_that_waits() {
+    on_a_lone_worker(|pool| {
+        let (started, log) = (Gate::new(), Log::default());
+        let first = || {
+            poolworks::block_in_place(|| started.wait());
+            quiet_panic("first")
+        };
+        let second = || {
+            started.open();
+            log.add(value_of(pool, thread::panicking));
+        };
+        let join = std::panic::AssertUnwindSafe(|| poolworks::join::<_, _, (), ()>(first, second));
+        assert!(std::panic::catch_unwind(join).is_err());
+        assert_eq!(log.events(), ["false"]);
+    });
+}
