@@ -94,8 +94,6 @@ pub struct Actor {
     lineage: Lineage,
     /// The first pool that it may use.
     first_pool: usize,
-    /// The first pool that the work which it forks may use.
-    first_pool_of_forks: usize,
 }
 
 impl Actor {
@@ -106,7 +104,6 @@ impl Actor {
             rng: Rng::with_seed(seed),
             lineage: Lineage::default().child(seed),
             first_pool: 0,
-            first_pool_of_forks: 0,
         };
         let _running = Running::enter(actor.lineage);
         actor.step();
@@ -141,35 +138,29 @@ impl Actor {
 
     /// The same actor, for use inside `pool`'s `invoke` or `scope`.
     pub fn fork_in(&mut self, pool: &Pool) -> Self {
-        let mut inside = self.delegate(pool.rank, pool.rank);
+        let mut inside = self.delegate(pool.rank);
         inside.lineage = self.lineage;
         inside
     }
 
-    fn delegate(&mut self, first_pool: usize, first_pool_of_forks: usize) -> Self {
+    fn delegate(&mut self, first_pool: usize) -> Self {
         let id = self.rng.u64(..);
         Self {
             round: self.round.clone(),
             rng: Rng::with_seed(id),
             lineage: self.lineage.child(id),
             first_pool,
-            first_pool_of_forks,
         }
     }
 
     /// A job to be offered to `pool`.
     pub fn task(&mut self, pool: &Arc<Pool>) -> Job {
-        // Work forked from another kind of pool moves to threads that cannot help that pool along.
-        // A timer that runs on the next pool is a task of that one too.
-        let forks =
-            pool.rank + usize::from(pool.fork_join().is_none()) + usize::from(pool.host.is_some());
-        Job::new(self.delegate(pool.rank, forks), Some(pool.clone()))
+        Job::new(self.delegate(pool.rank), Some(pool.clone()))
     }
 
     /// A job to be forked.
     pub fn fork(&mut self) -> Job {
-        let first = self.first_pool_of_forks;
-        Job::new(self.delegate(first, first), None)
+        Job::new(self.delegate(self.first_pool), None)
     }
 }
 
