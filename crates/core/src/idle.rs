@@ -210,3 +210,24 @@ impl IdleList {
         self.by_arrival.is_empty()
     }
 }
+
+#[cfg(all(test, poolworks_loom))]
+mod models {
+    use super::*;
+    use crate::sync::{Runs, model, spawn};
+
+    #[test]
+    fn a_sleeper_wakes_and_sees_what_its_caller_did() {
+        model(4, || {
+            let shared = Arc::new((Sleeper::for_current_thread(), Runs::default()));
+            let theirs = shared.clone();
+            let caller = spawn(move || {
+                theirs.1.add();
+                theirs.0.wake();
+            });
+            assert!(shared.0.sleep(Deadline::Never));
+            assert_eq!(shared.1.get(), 1);
+            caller.join().unwrap();
+        });
+    }
+}

@@ -115,7 +115,7 @@ impl Lifecycle {
 #[cfg(all(test, poolworks_loom))]
 mod models {
     use super::*;
-    use crate::sync::{model, spawn};
+    use crate::sync::{Runs, model, spawn};
     use std::sync::Arc;
 
     #[test]
@@ -133,6 +133,27 @@ mod models {
             });
             lifecycle.advance(RunState::Shutdown);
             assert_ne!(lifecycle.begin_tidying(), starter.join().unwrap());
+        });
+    }
+
+    #[test]
+    fn whoever_sees_a_later_state_sees_what_led_to_it() {
+        model(4, || {
+            let shared = Arc::new((Lifecycle::default(), Runs::default()));
+            assert!(shared.0.begin_start(1, RunState::Running));
+            shared.0.commit_start();
+            let theirs = shared.clone();
+            let worker = spawn(move || {
+                theirs.1.add();
+                theirs.0.remove_worker();
+                theirs.0.begin_tidying()
+            });
+            let (lifecycle, work) = &*shared;
+            lifecycle.advance(RunState::Shutdown);
+            if lifecycle.state() == RunState::Tidying || lifecycle.begin_tidying() {
+                assert_eq!(work.get(), 1);
+            }
+            worker.join().unwrap();
         });
     }
 }

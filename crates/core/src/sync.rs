@@ -79,6 +79,7 @@ mod platform {
 #[cfg(poolworks_loom)]
 mod platform {
     use crate::time::Deadline;
+    use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
     use loom::sync::{Condvar, Mutex};
     use std::sync::Arc;
 
@@ -129,6 +130,22 @@ mod platform {
             let model = model.clone();
             spawn(move || model()).join().unwrap();
         });
+    }
+
+    /// A `Relaxed` count: a reader that is not ordered after the writer can see a stale value.
+    #[derive(Debug, Default)]
+    pub struct Runs(AtomicUsize);
+
+    impl Runs {
+        /// Counts one.
+        pub fn add(&self) {
+            self.0.fetch_add(1, Relaxed);
+        }
+
+        /// The count, as far as this thread can know it.
+        pub fn get(&self) -> usize {
+            self.0.load(Relaxed)
+        }
     }
 
     /// Starts a model thread.

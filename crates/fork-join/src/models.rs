@@ -5,9 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use loom::sync::{Mutex, Notify};
-use poolworks_core::sync::atomic::AtomicUsize;
-use poolworks_core::sync::atomic::Ordering::Relaxed;
-use poolworks_core::sync::{model, spawn};
+use poolworks_core::sync::{Runs, model, spawn};
 use poolworks_core::{Executor, ExecutorService};
 
 use crate::{ForkJoinPool, block_in_place, join, scope};
@@ -16,20 +14,6 @@ use crate::{ForkJoinPool, block_in_place, join, scope};
 fn pool(parallelism: usize, max_spares: usize) -> ForkJoinPool {
     let builder = ForkJoinPool::builder().parallelism(parallelism);
     builder.max_spares(max_spares).build().unwrap()
-}
-
-/// A `Relaxed` count: a reader that is not ordered after the writer can see a stale value.
-#[derive(Default)]
-struct Runs(AtomicUsize);
-
-impl Runs {
-    fn add(&self) {
-        self.0.fetch_add(1, Relaxed);
-    }
-
-    fn get(&self) -> usize {
-        self.0.load(Relaxed)
-    }
 }
 
 #[derive(Default)]

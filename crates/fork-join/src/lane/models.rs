@@ -25,30 +25,30 @@ fn offer(lane: OwnLane, here: impl FnOnce()) -> (bool, bool) {
     )
 }
 
-/// Runs `owner` on an open lane, against a thief that asks, forces and says whether it got anything.
-fn against_a_thief(owner: fn(OwnLane, JoinHandle<bool>)) {
+/// Runs `owner` on an open lane, while `other` runs on another thread.
+fn against(other: fn(&Lane) -> bool, owner: fn(OwnLane, JoinHandle<bool>)) {
     model(5, move || {
         let lane = Arc::new(Lane::new(0, Barrier::Fenced, TaskQueue::new((), None)));
         // SAFETY: the lane is new, and is detached below.
         let own = unsafe { lane.attach(newest_frame(), Activity::default()) };
         assert_eq!(offer(own, || ()), (true, false));
         let victim = lane.clone();
-        let thief = spawn(move || {
-            let request = victim.ask(Moment::ALREADY).expect("the lane is open");
-            assert_eq!(
-                Lane::force_all(vec![(&*victim, request)], Extent::All).count(),
-                1
-            );
-            victim.steal(None, 1).is_some()
-        });
-        owner(own, thief);
+        owner(own, spawn(move || other(&victim)));
         let _ = own.detach();
     });
 }
 
+/// Asks, forces, and says whether it got anything.
+fn a_thief(victim: &Lane) -> bool {
+    let request = victim.ask(Moment::ALREADY).expect("the lane is open");
+    let forced = Lane::force_all(vec![(victim, request)], Extent::All);
+    assert_eq!(forced.count(), 1);
+    victim.steal(None, 1).is_some()
+}
+
 #[test]
 fn owner_and_thief_agree_on_who_has_each_frame() {
-    against_a_thief(|lane, thief| {
+    against(a_thief, |lane, thief| {
         let mut inner = false;
         let (_, outer) = offer(lane, || inner = offer(lane, || ()).1);
         assert!(!inner, "the oldest frame goes first");
@@ -58,7 +58,7 @@ fn owner_and_thief_agree_on_who_has_each_frame() {
 
 #[test]
 fn a_push_is_seen_by_a_thief_or_announced_to_it() {
-    against_a_thief(|lane, thief| {
+    against(a_thief, |lane, thief| {
         let mut found = false;
         let (announced, _) = offer(lane, || found = thief.join().unwrap());
         assert!(
@@ -70,10 +70,21 @@ fn a_push_is_seen_by_a_thief_or_announced_to_it() {
 
 #[test]
 fn a_thief_never_touches_the_jobs_while_the_owner_does() {
-    against_a_thief(|lane, thief| {
+    against(a_thief, |lane, thief| {
         for _ in 0..2 {
             assert!(lane.edit_jobs(|jobs| jobs.is_empty()).0);
         }
         assert!(!thief.join().unwrap());
+    });
+}
+
+#[test]
+fn whoever_sees_a_lane_armed_sees_its_offers() {
+    let would_sleep = |lane: &Lane| lane.is_armed() && !lane.has_offers();
+    against(would_sleep, |lane, other| {
+        offer(lane, || {
+            let _ = lane.arm();
+            assert!(!other.join().unwrap());
+        });
     });
 }

@@ -168,25 +168,40 @@ impl Occupancy {
 #[cfg(all(test, poolworks_loom))]
 mod models {
     use super::*;
-    use poolworks_core::sync::atomic::AtomicBool;
-    use poolworks_core::sync::atomic::Ordering::Relaxed;
-    use poolworks_core::sync::{model, spawn};
+    use poolworks_core::sync::{Runs, model, spawn};
     use std::sync::Arc;
 
     #[test]
     fn work_is_seen_by_the_last_searcher_or_summons_another() {
         model(4, || {
-            let shared = Arc::new((Occupancy::default(), AtomicBool::new(false)));
+            let shared = Arc::new((Occupancy::default(), Runs::default()));
             shared.0.add_searchers(1);
             let theirs = shared.clone();
             let searcher = spawn(move || {
                 theirs.0.remove_searcher(false);
                 fence(SeqCst); // O3
-                theirs.1.load(Relaxed)
+                theirs.1.get() == 1
             });
-            shared.1.store(true, Relaxed);
+            shared.1.add();
             let summoned = shared.0.summon(|| 1, Urgency::Now);
             assert!(searcher.join().unwrap() || summoned);
+        });
+    }
+
+    #[test]
+    fn whoever_finds_a_place_free_sees_what_its_last_holder_did() {
+        model(4, || {
+            let shared = Arc::new((Occupancy::default(), Runs::default()));
+            assert!(shared.0.enter_with_place(1));
+            let theirs = shared.clone();
+            let holder = spawn(move || {
+                theirs.1.add();
+                theirs.0.leave(true);
+            });
+            if shared.0.census().is_empty() || shared.0.enter_with_place(1) {
+                assert_eq!(shared.1.get(), 1);
+            }
+            holder.join().unwrap();
         });
     }
 }
