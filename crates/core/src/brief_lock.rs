@@ -1,4 +1,4 @@
-//! A lock for the few instructions that work spends in a queue or on a lane.
+//! A lock for the few instructions that work spends in a queue, on a lane or among the timers.
 //!
 //! A `Mutex` pays for two atomic read-modify-writes, since unlocking must learn of sleepers. That
 //! is over half the cost of queueing a task. This lock is released with a plain store.

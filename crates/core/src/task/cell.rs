@@ -149,6 +149,8 @@ impl Drop for CellRef {
     #[inline]
     fn drop(&mut self) {
         if self.status().let_go() {
+            // Tells loom that freeing is a use of the stage.
+            self.cell().stage.with_mut(|_| ());
             // SAFETY: `new` leaked this box, and nobody else holds it (T6).
             drop(unsafe { Box::from_raw(self.0.as_ptr()) });
         }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use super::Host;
-use super::cell::{Cancel, CellRef};
-use super::error::Kind;
+use super::cell::{Cancel, CellRef, Receipt};
+use super::error::{Kind, TaskError};
 use crate::Panic;
 use crate::notifier::thread_waker;
 use crate::pool::PoolCore;
@@ -31,19 +31,35 @@ fn work(cell: CellRef) -> (bool, bool) {
     (dequeued, ran.is_some())
 }
 
+fn join<T>(mut receipt: Receipt<T>) -> Result<T, TaskError> {
+    loop {
+        match receipt.poll(&thread_waker()) {
+            Poll::Ready(outcome) => return outcome,
+            Poll::Pending => park(Deadline::Never),
+        }
+    }
+}
+
 #[test]
 fn a_joiner_is_woken_and_gets_the_value() {
     model(4, || {
-        let (cell, mut receipt) = CellRef::with_receipt(|| 7);
+        let (cell, receipt) = CellRef::with_receipt(|| 7);
         let worker = spawn(move || work(cell));
-        let value = loop {
-            match receipt.poll(&thread_waker()) {
-                Poll::Ready(outcome) => break outcome.unwrap(),
-                Poll::Pending => park(Deadline::Never),
-            }
-        };
-        drop(receipt);
-        assert_eq!((value, worker.join().unwrap().1), (7, true));
+        assert_eq!(join(receipt).unwrap(), 7);
+        assert!(worker.join().unwrap().1);
+    });
+}
+
+#[test]
+fn a_joiner_hears_of_a_cancellation_on_another_thread() {
+    model(4, || {
+        let (cell, receipt) = CellRef::with_receipt(|| 7);
+        let canceller = spawn(move || match cell.cancel() {
+            Cancel::Unstarted(claim) => claim.abandon(Kind::Cancelled, &mut Nobody),
+            _ => panic!("nobody else claims the task"),
+        });
+        assert!(join(receipt).unwrap_err().is_cancelled());
+        canceller.join().unwrap();
     });
 }
 
