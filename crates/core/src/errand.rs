@@ -9,8 +9,8 @@
 //!   parks, with no other park in between.
 //! - R2. An errand names the fork-join waits that cannot end before it has, by addresses that stay in
 //!   use while its poster keeps it.
-//! - R3. Forked work can also wait for work that it did not fork. It posts that as a *detour*, under
-//!   the same rules, and the worker follows detours to find its errands.
+//! - R3. Forked work can also join a `Forked` that it did not fork. It posts that as a *detour*,
+//!   under the same rules, and the worker follows detours to find its errands.
 
 use std::fmt;
 use std::sync::{Arc, Weak};

@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use crate::frame::{Frame, FrameRef};
 use crate::lane;
-use crate::seat::{self, Seat, without_unwinding};
+use crate::seat::{self, Finally, Seat, without_unwinding};
 use crate::wait::Waiting;
 
 /// A computation that a fork-join pool can invoke or fork. Every closure is one.
@@ -73,7 +73,7 @@ where
     if lane::push_frame(pushed) {
         after_push(pushed);
     }
-    // Caught, since the wait for a thief may run a task, which must not find its thread unwinding.
+    // Caught, since the wait for a thief may run a task, which must not see this panic.
     let value = match catch_unwind(AssertUnwindSafe(here)) {
         Ok(value) => value,
         Err(panic) => abandon(&frame, panic),
@@ -126,15 +126,18 @@ fn abandon<T: RecursiveTask>(frame: &Frame<T>, panic: Box<dyn Any + Send>) -> ! 
     // SAFETY: this is the pop that F1 asks for.
     let pushed = unsafe { frame.as_ref() };
     let stolen = lane::pop_frame(pushed) && after_pop(pushed);
-    crate::pool::with_current(|pool| {
-        // SAFETY: as at the end of `offer`.
-        pool.core.contain(|| unsafe {
-            if stolen {
-                drop(frame.take_result().map_err(|panic| pool.core.report(panic)));
-            } else {
-                drop(frame.take_task());
-            }
-        })
+    // While unwinding, since destructors ask whether they are: a pool's does not wait then.
+    let _discard = Finally(|| {
+        crate::pool::with_current(|pool| {
+            // SAFETY: as at the end of `offer`.
+            pool.core.contain(|| unsafe {
+                if stolen {
+                    drop(frame.take_result().map_err(|panic| pool.core.report(panic)));
+                } else {
+                    drop(frame.take_task());
+                }
+            });
+        });
     });
     resume_unwind(panic)
 }

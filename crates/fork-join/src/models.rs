@@ -8,6 +8,7 @@ use loom::sync::{Mutex, Notify};
 use poolworks_core::sync::{Runs, model, spawn};
 use poolworks_core::{Executor, ExecutorService};
 
+use crate::seat::{Role, Seat};
 use crate::{ForkJoinPool, block_in_place, join, scope};
 
 /// Loom has room for few threads.
@@ -156,5 +157,22 @@ fn an_invoke_racing_shutdown_runs_and_lets_the_pool_end() {
         let caller = spawn(move || handle.invoke(|| join(|| 1, || 2)));
         drop(pool);
         assert_eq!(caller.join().unwrap(), (1, 2));
+    });
+}
+
+#[test]
+fn a_pool_does_not_end_with_a_caller_inside() {
+    model(3, || {
+        let (pool, shut) = (pool(1, 0), Arc::new(Signal::default()));
+        let (handle, theirs) = (pool.handle(), shut.clone());
+        let caller = spawn(move || {
+            handle.invoke(|| {
+                theirs.wait();
+                Seat::current().unwrap().role == Role::Late || !handle.is_terminated()
+            })
+        });
+        pool.shutdown();
+        shut.raise();
+        assert!(caller.join().unwrap());
     });
 }

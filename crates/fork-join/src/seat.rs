@@ -344,7 +344,8 @@ impl Seat {
                 // SAFETY: any seat that the task took has ended.
                 unsafe { reattach(state) };
             });
-            task();
+            // It still holds this pool up, and so must not wait for it.
+            Context::in_pool(&self.pool.core, task);
         });
     }
 

@@ -97,7 +97,8 @@ impl<T> TaskHandle<T> {
     /// Waits for the task and returns its value.
     ///
     /// On a worker of the task's own pool, a task that is still queued is run here and now, so
-    /// tasks that wait for tasks cannot deadlock the pool.
+    /// tasks that wait for tasks cannot deadlock the pool. Work that such a worker has forked gets
+    /// the worker to run it.
     ///
     /// # Errors
     ///
@@ -167,13 +168,13 @@ impl<T> TaskHandle<T> {
 
     #[inline(never)]
     fn block(&mut self, limit: Deadline, give_up: fn() -> bool) -> Result<T, TaskError> {
-        let is_over = limit.has_passed()
-            || Spinner::with_local(|spinner| spinner.spin_until(|| self.is_finished()));
-        let waker = if is_over {
-            Waker::noop().clone()
-        } else {
-            thread_waker()
-        };
+        if limit.has_passed()
+            || Spinner::with_local(|spinner| spinner.spin_until(|| self.is_finished()))
+        {
+            self.submission().expire_if_late();
+            return self.try_take().unwrap_or(Err(TaskError(Kind::TimedOut)));
+        }
+        let waker = thread_waker();
         loop {
             if let Poll::Ready(outcome) = self.poll_outcome(&waker) {
                 return outcome;

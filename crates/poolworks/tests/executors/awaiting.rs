@@ -197,3 +197,16 @@ fn closing_can_be_awaited() {
         });
     });
 }
+
+#[test]
+fn looking_for_the_outcome_does_not_cost_an_awaiter_its_wake_up() {
+    watchdog(|| {
+        let ((pool, gate), wakes) = (gated(Queue::Unbounded, Rejection::Abort), Tally::new());
+        let mut task = pool.submit(|| 7).unwrap();
+        assert!(poll(Pin::new(&mut task), &wakes).is_pending());
+        assert!(task.join_timeout(Duration::ZERO).unwrap_err().is_timeout());
+        gate.open();
+        finish(&pool);
+        assert_eq!(wakes.get(), 1);
+    });
+}

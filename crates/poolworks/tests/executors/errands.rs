@@ -181,3 +181,11 @@ fn the_task_does_not_see_the_panic_of_the_work_that_waits() {
         assert_eq!(log.events(), ["false"]);
     });
 }
+
+#[test]
+fn the_task_does_not_wait_for_the_pool_that_it_holds_up() {
+    on_a_lone_worker(|pool| {
+        let task = || ForkJoinPool::global().wait_idle(Duration::MAX);
+        assert!(!stolen(None, || value_of(pool, task)));
+    });
+}
