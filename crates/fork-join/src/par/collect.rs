@@ -6,7 +6,7 @@
 //! - V2. A [`Values`] also owns an initialised value in each slot of its range, and drops those that
 //!   it does not hand out.
 //! - V3. Two ranges are joined only if they are adjacent, which is checked. That happens only within
-//!   one call of [`try_collect`], so they are of one buffer, and their pointers cover all of it.
+//!   one call of [`build`], so they are of one buffer, and their pointers cover all of it.
 //!
 //! Values that must stay on their thread can neither go in nor come out:
 //!
@@ -19,6 +19,7 @@
 //! ```
 #![allow(unsafe_code)]
 
+use std::convert::Infallible;
 use std::marker::PhantomData;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::ptr::{self, NonNull};
@@ -173,6 +174,21 @@ impl<T: Send> Source for Vec<T> {
     }
 }
 
+/// A `Vec` of the `count` values that `fill` puts in its slots.
+#[inline]
+fn build<T, E>(
+    count: usize,
+    fill: impl for<'v> FnOnce(Slots<'v, T>) -> Result<Values<'v, T>, E>,
+) -> Result<Vec<T>, E> {
+    let mut vec = Vec::with_capacity(count);
+    let values = fill(Slots::of(&mut vec, count))?;
+    assert_eq!(values.0.count, count, "every slot has a value");
+    mem::forget(values);
+    // SAFETY: `values` owned `count` values (V2) among the first `count` slots (V3), so one in each.
+    unsafe { vec.set_len(count) };
+    Ok(vec)
+}
+
 /// Writes each item's result straight to its place in a new `Vec`. `W` is a strand's scratch state.
 #[inline]
 pub(super) fn try_collect<P: Piece, W, T: Send, E: Send>(
@@ -181,19 +197,33 @@ pub(super) fn try_collect<P: Piece, W, T: Send, E: Send>(
     map: impl Fn(&mut W, P::Item) -> Result<T, E> + Sync,
 ) -> Result<Vec<T>, E> {
     let count = usize::try_from(piece.count()).expect("a Vec holds at most usize::MAX results");
-    let mut vec = Vec::with_capacity(count);
-    let values = drive(
-        Zip(piece, Slots::of(&mut vec, count)),
-        Skip::All,
-        |scratch: &mut Option<W>, values: &mut Values<'_, T>, Zip(batch, slots)| {
-            let scratch = scratch.get_or_insert_with(&init);
-            values.fill(slots, batch.items().map(|item| map(scratch, item)))
-        },
-        Values::append,
-    )?;
-    assert_eq!(values.0.count, count, "every item has a result");
-    mem::forget(values);
-    // SAFETY: `values` owned `count` values (V2) among the first `count` slots (V3), so one in each.
-    unsafe { vec.set_len(count) };
-    Ok(vec)
+    build(count, |slots| {
+        drive(
+            Zip(piece, slots),
+            Skip::All,
+            |scratch: &mut Option<W>, values: &mut Values<'_, T>, Zip(batch, slots)| {
+                let scratch = scratch.get_or_insert_with(&init);
+                values.fill(slots, batch.items().map(|item| map(scratch, item)))
+            },
+            Values::append,
+        )
+    })
+}
+
+/// Moves the values of all the lists into one.
+pub(super) fn concat<T: Send>(lists: Vec<Vec<T>>) -> Vec<T> {
+    let count = (lists.iter()).try_fold(0_usize, |sum, list| sum.checked_add(list.len()));
+    let Ok(vec) = build::<T, Infallible>(count.expect("capacity overflow"), |mut slots| {
+        let with_slots = |list: Vec<T>| (slots.take_front(list.len()), list);
+        drive(
+            Vec::from_iter(lists.into_iter().map(with_slots)).open(&mut Vec::new()),
+            Skip::All,
+            |(): &mut (), values: &mut Values<'_, T>, batch| {
+                (batch.items())
+                    .try_for_each(|(slots, list)| values.fill(slots, list.into_iter().map(Ok)))
+            },
+            Values::append,
+        )
+    });
+    vec
 }

@@ -6,6 +6,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::collect::try_collect;
 use super::ending::Skip;
+use super::kept::Kept;
 use super::source::{Piece, Source};
 use super::split::drive;
 use crate::current_parallelism;
@@ -173,25 +174,16 @@ pub fn try_filter_map_init<S: Source, W, T: Send, E: Send>(
     init: impl Fn() -> W + Sync,
     body: impl Fn(&mut W, S::Item) -> Result<Option<T>, E> + Sync,
 ) -> Result<Vec<T>, E> {
-    // Strands pass on their lists whole, so that a value is moved only once more, at the end.
-    let (mut all, stolen) = drive(
+    let kept = drive(
         source.open(&mut S::Storage::default()),
         Skip::All,
-        move |scratch: &mut Option<W>, (own, stolen): &mut (Vec<T>, Vec<Vec<T>>), batch| {
-            let scratch = scratch.get_or_insert_with(&init);
-            let kept = stolen.last_mut().unwrap_or(own);
-            break_on_error(batch.items().try_for_each(|item| {
-                if let Some(value) = body(scratch, item)? {
-                    kept.push(value);
-                }
-                Ok(())
-            }))
+        move |scratch: &mut Option<W>, kept: &mut Kept<T>, batch| {
+            let (scratch, count) = (scratch.get_or_insert_with(&init), batch.count());
+            break_on_error(kept.sift(count, batch.items().map(|item| body(scratch, item))))
         },
-        |(_, stolen), (next, more)| stolen.extend([next].into_iter().chain(more)),
+        Kept::append,
     )?;
-    all.reserve_exact(stolen.iter().map(Vec::len).sum());
-    stolen.into_iter().for_each(|list| all.extend(list));
-    Ok(all)
+    Ok(kept.into_vec())
 }
 
 /// Folds runs of consecutive items, each from `init()`, and joins their results with `reduce`.

@@ -42,9 +42,11 @@
 
 mod collect;
 mod ending;
+mod kept;
 mod loops;
 mod merge;
 mod merge_sort;
+mod partition;
 mod quicksort;
 mod range;
 mod scan;

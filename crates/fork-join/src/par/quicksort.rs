@@ -5,34 +5,39 @@
 
 use std::cmp::Ordering;
 
-use super::scan::{is_sorted, leading, trailing};
+use super::partition::{Order, SMALLEST_BLOCK, partition};
+use super::scan::is_sorted;
 use super::sort::SMALLEST_PART;
-use super::{chunks_mut, for_each, zip};
 use crate::join;
 
 /// How many parts each thread should get, so that all finish at about the same time.
 const PARTS_PER_THREAD: usize = 8;
 
-/// Partitioning or swapping fewer elements than this is not worth sharing.
-const SMALLEST_BLOCK: usize = 16 * 1024;
-
 /// After this many lopsided partitions in one line of descent, std's sort takes over. It is
 /// O(n log n) on any input.
 const LOPSIDED_ALLOWANCE: u32 = 4;
 
-/// A part that is nearly in order goes to std's sort only at this size.
-const TINY: usize = 32;
+/// A part that is nearly in order is partitioned down to this size.
+const TINY: usize = 64;
 
 pub(super) fn quicksort<T: Send + Sync>(
     slice: &mut [T],
     threads: usize,
     compare: &(impl Fn(&T, &T) -> Ordering + Sync),
 ) {
+    if slice.len() <= TINY {
+        return slice.sort_unstable_by(compare);
+    }
+    let parts = if threads == 1 {
+        1
+    } else {
+        threads * PARTS_PER_THREAD
+    };
     let sizes = Sizes {
-        largest_part: (slice.len() / (threads * PARTS_PER_THREAD)).max(SMALLEST_PART),
+        largest_part: (slice.len() / parts).max(SMALLEST_PART),
         largest_block: slice.len().div_ceil(threads).max(SMALLEST_BLOCK),
     };
-    sort(slice, sizes, LOPSIDED_ALLOWANCE, compare);
+    sort(slice, sizes, LOPSIDED_ALLOWANCE, Order::Shuffled, compare);
 }
 
 /// The most elements that one thread sorts, or partitions, by itself.
@@ -42,21 +47,26 @@ struct Sizes {
     largest_block: usize,
 }
 
+/// `expected` is the order of the slice that this one was cut from.
 fn sort<T: Send + Sync>(
     slice: &mut [T],
     sizes: Sizes,
     mut allowance: u32,
+    expected: Order,
     compare: &(impl Fn(&T, &T) -> Ordering + Sync),
 ) {
     let len = slice.len();
+    if len <= TINY && expected == Order::NearlySorted {
+        return insertion_sort(slice, compare);
+    }
     if is_sorted(slice, |a, b| compare(a, b).is_le()) {
         return;
     }
     if len <= TINY || allowance == 0 {
         return slice.sort_unstable_by(compare);
     }
-    let (pivot, order) = match len <= sizes.largest_part {
-        true => choose_pivot_quickly(slice, compare),
+    let (pivot, order) = match len <= SMALLEST_PART {
+        true => choose_pivot_quickly(slice, expected, compare),
         false => choose_pivot(slice, compare),
     };
     if len <= sizes.largest_part && order == Order::Shuffled {
@@ -81,17 +91,23 @@ fn sort<T: Send + Sync>(
     if left.len().max(right.len()) > len - len / 8 {
         allowance -= 1;
     }
-    join(
-        || sort(left, sizes, allowance, compare),
-        || sort(right, sizes, allowance, compare),
-    );
+    let sort = |part: &mut [T]| sort(part, sizes, allowance, order, compare);
+    if len <= SMALLEST_PART {
+        sort(left);
+        sort(right);
+    } else {
+        join(|| sort(left), || sort(right));
+    }
 }
 
-/// What a sample suggests about a slice.
-#[derive(Clone, Copy, PartialEq)]
-enum Order {
-    NearlySorted,
-    Shuffled,
+/// Costs one comparison for each element that is in its place.
+fn insertion_sort<T>(slice: &mut [T], compare: &impl Fn(&T, &T) -> Ordering) {
+    for mut index in 1..slice.len() {
+        while index > 0 && compare(&slice[index], &slice[index - 1]).is_lt() {
+            slice.swap(index, index - 1);
+            index -= 1;
+        }
+    }
 }
 
 /// The index of the median of a large sample.
@@ -101,13 +117,21 @@ fn choose_pivot<T>(slice: &[T], compare: &impl Fn(&T, &T) -> Ordering) -> (usize
     // One from each stride, at an offset that varies so that periodic input is sampled fairly.
     let offset = |index: usize| index.wrapping_mul(index).wrapping_mul(0x9e37_79b9) % stride;
     let mut sample: Vec<_> = (0..count).map(|i| i * stride + offset(i)).collect();
-    median(slice, &mut sample, compare)
+    median(slice, &mut sample, count / 4, compare)
 }
 
-/// The index of the median of a few elements.
-fn choose_pivot_quickly<T>(slice: &[T], compare: &impl Fn(&T, &T) -> Ordering) -> (usize, Order) {
+/// The index of the median of a few elements. So few need to be far out of order to overrule `expected`.
+fn choose_pivot_quickly<T>(
+    slice: &[T],
+    expected: Order,
+    compare: &impl Fn(&T, &T) -> Ordering,
+) -> (usize, Order) {
     let mut sample = [1, 2, 3, 4, 5, 6, 7].map(|eighths| slice.len() / 8 * eighths);
-    median(slice, &mut sample, compare)
+    let most_descents = match expected {
+        Order::NearlySorted => 2,
+        Order::Shuffled => 1,
+    };
+    median(slice, &mut sample, most_descents, compare)
 }
 
 /// The median of `sample`, whose indices rise.
@@ -115,6 +139,7 @@ fn choose_pivot_quickly<T>(slice: &[T], compare: &impl Fn(&T, &T) -> Ordering) -
 fn median<T>(
     slice: &[T],
     sample: &mut [usize],
+    most_descents: usize,
     compare: &impl Fn(&T, &T) -> Ordering,
 ) -> (usize, Order) {
     let by_element = |&a: &usize, &b: &usize| compare(&slice[a], &slice[b]);
@@ -126,69 +151,10 @@ fn median<T>(
     if descents > 0 {
         sample.select_nth_unstable_by(middle, by_element);
     }
-    let order = if descents <= sample.len().div_ceil(16) {
+    let order = if descents <= most_descents {
         Order::NearlySorted
     } else {
         Order::Shuffled
     };
     (sample[middle], order)
-}
-
-/// Moves the elements that pass `test` to the front, and counts them.
-fn partition<T: Send>(
-    slice: &mut [T],
-    largest_block: usize,
-    order: Order,
-    test: &(impl Fn(&T) -> bool + Sync),
-) -> usize {
-    if slice.len() <= largest_block {
-        return match order {
-            Order::NearlySorted => partition_in_order(slice, test),
-            Order::Shuffled => partition_block(slice, test),
-        };
-    }
-    let (left, right) = slice.split_at_mut(slice.len() / 2);
-    let (left_passed, right_passed) = join(
-        || partition(left, largest_block, order, test),
-        || partition(right, largest_block, order, test),
-    );
-    // Exchange the left's first failures with the right's last passes.
-    let misplaced = right_passed.min(left.len() - left_passed);
-    let failures = chunks_mut(&mut left[left_passed..][..misplaced], SMALLEST_BLOCK);
-    let passes = &mut right[right_passed - misplaced..right_passed];
-    for_each(
-        zip(failures, chunks_mut(passes, SMALLEST_BLOCK)),
-        |(a, b)| {
-            a.swap_with_slice(b);
-        },
-    );
-    left_passed + right_passed
-}
-
-/// Lomuto's partition. It swaps every element, which is faster than a branch that is mispredicted.
-fn partition_block<T>(slice: &mut [T], test: &impl Fn(&T) -> bool) -> usize {
-    let mut passed = 0;
-    for index in 0..slice.len() {
-        let passes = test(&slice[index]);
-        slice.swap(passed, index);
-        passed += usize::from(passes);
-    }
-    passed
-}
-
-/// Hoare's partition. It moves only the elements that are on the wrong side.
-fn partition_in_order<T>(slice: &mut [T], test: &impl Fn(&T) -> bool) -> usize {
-    let (mut start, mut end) = (0, slice.len());
-    loop {
-        start += leading(&slice[start..end], test);
-        if end - start < 2 {
-            return start;
-        }
-        end -= trailing(&slice[start + 1..end], |x| !test(x));
-        if end - start < 2 {
-            return start;
-        }
-        slice.swap(start, end - 1);
-        (start, end) = (start + 1, end - 1);
-    }
 }

@@ -1,40 +1,62 @@
-//! Scans that are expected to go far. Past their first elements they test a block at a time, without
-//! a branch for each element, so that cheap tests are vectorised.
+//! Scans that test a block at a time, without a branch for each element, so that cheap tests are
+//! vectorised.
 
-const FIRST: usize = 16;
+use std::ops::Range;
+
 const BLOCK: usize = 16;
 
-/// How many elements at the start pass `test`.
-#[inline]
-pub(super) fn leading<T>(slice: &[T], test: impl Fn(&T) -> bool) -> usize {
-    let one_by_one = |part: &[T]| part.iter().take_while(|x| test(x)).count();
-    let mut count = one_by_one(&slice[..FIRST.min(slice.len())]);
-    if count == FIRST {
-        let blocks = slice[FIRST..].as_chunks::<BLOCK>().0.iter();
-        count += BLOCK
-            * blocks
-                .take_while(|block| all(block.iter().map(&test)))
-                .count();
-        count += one_by_one(&slice[count..]);
-    }
-    count
+/// The indices in one block whose elements passed a test.
+#[derive(Default)]
+pub(super) struct Marks {
+    start: usize,
+    bits: u64,
+    /// The last block had none, so the next is first asked only whether it has any.
+    are_rare: bool,
 }
 
-/// How many elements at the end pass `test`.
-#[inline]
-pub(super) fn trailing<T>(slice: &[T], test: impl Fn(&T) -> bool) -> usize {
-    let one_by_one = |part: &[T]| part.iter().rev().take_while(|x| test(x)).count();
-    let (rest, last) = slice.split_at(slice.len().saturating_sub(FIRST));
-    let mut count = one_by_one(last);
-    if count == FIRST {
-        let blocks = rest.as_rchunks::<BLOCK>().1.iter().rev();
-        count += BLOCK
-            * blocks
-                .take_while(|block| all(block.iter().map(&test)))
-                .count();
-        count += one_by_one(&slice[..slice.len() - count]);
+impl Marks {
+    pub const MOST: usize = u64::BITS as usize;
+
+    /// Moves on, when empty, to a `range` of at most [`MOST`](Self::MOST) indices.
+    #[inline]
+    pub fn scan<T>(&mut self, slice: &[T], range: Range<usize>, test: impl Fn(&T) -> bool) {
+        self.start = range.start;
+        let block = &slice[range];
+        if self.are_rare
+            && let Some(whole) = block.first_chunk::<{ Self::MOST }>()
+            && all(whole.iter().map(|element| !test(element)))
+        {
+            return;
+        }
+        let mut answers = [0; Self::MOST];
+        for (answer, element) in answers.iter_mut().zip(block) {
+            *answer = u8::from(test(element));
+        }
+        // The product gathers the lowest bit of each byte in its highest byte.
+        let gather = |bytes| u64::from_le_bytes(bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56;
+        let eights = answers.as_chunks().0.iter().rev();
+        self.bits = eights.fold(0, |bits, &eight| bits << 8 | gather(eight));
+        self.are_rare = self.is_empty();
     }
-    count
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.bits == 0
+    }
+
+    #[inline]
+    pub fn pop_first(&mut self) -> usize {
+        let bit = self.bits.trailing_zeros();
+        self.bits &= self.bits - 1;
+        self.start + bit as usize
+    }
+
+    #[inline]
+    pub fn pop_last(&mut self) -> usize {
+        let bit = self.bits.ilog2();
+        self.bits ^= 1 << bit;
+        self.start + bit as usize
+    }
 }
 
 /// Whether `in_order` holds for each element and the next.

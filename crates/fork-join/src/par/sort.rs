@@ -60,7 +60,7 @@ pub fn sort_unstable_by<T: Send + Sync>(
     slice: &mut [T],
     compare: impl Fn(&T, &T) -> Ordering + Sync,
 ) {
-    let alone = |slice: &mut [T]| slice.sort_unstable_by(&compare);
+    let alone = |slice: &mut [T]| quicksort(slice, 1, &compare);
     share(slice, &compare, Ordering::is_ge, alone, quicksort);
 }
 
@@ -79,7 +79,10 @@ fn share<T: Send, F: Fn(&T, &T) -> Ordering + Sync>(
     alone: impl FnOnce(&mut [T]),
     together: impl FnOnce(&mut [T], usize, &F),
 ) {
-    if slice.len() <= SMALLEST_PART || size_of::<T>() == 0 {
+    if size_of::<T>() == 0 {
+        return;
+    }
+    if slice.len() <= SMALLEST_PART {
         return alone(slice);
     }
     participate(|| match current_parallelism() {

@@ -41,6 +41,20 @@ fn results_keep_the_order_of_the_items() {
 }
 
 #[test]
+fn a_filter_keeps_any_share_of_values_of_any_size() {
+    fn check<T: PartialEq + Send>(value: fn(usize) -> T) {
+        // The share moves between none and all, so that the loop changes its method on the way.
+        let some = |n: usize| (n * 37 % 101 < n / 300 % 120).then(|| value(n));
+        assert!(par::filter_map(0..70_001, some) == Vec::from_iter((0..70_001).filter_map(some)));
+    }
+    everywhere(|| {
+        check(|_| ());
+        check(Box::new);
+        check(|n| [n; 9]);
+    });
+}
+
+#[test]
 fn fold_and_reduce_need_no_commutative_operation() {
     fn concat(mut earlier: Vec<usize>, later: Vec<usize>) -> Vec<usize> {
         earlier.extend(later);

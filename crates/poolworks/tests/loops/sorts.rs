@@ -36,7 +36,7 @@ fn nearly_sorted(index: usize, random: usize) -> usize {
     }
 }
 
-fn patterns(len: usize) -> [Vec<usize>; 11] {
+fn patterns(len: usize) -> [Vec<usize>; 13] {
     let random = shuffled(len);
     let pattern = |key: &dyn Fn(usize) -> usize| (0..len).map(key).collect();
     [
@@ -53,6 +53,14 @@ fn patterns(len: usize) -> [Vec<usize>; 11] {
         pattern(&|i| len - i),
         pattern(&|i| nearly_sorted(i, random[i]) / 3),
         pattern(&|i| if i < len - len / 9 { i } else { random[i] }),
+        pattern(&|i| {
+            if random[i].is_multiple_of(8) {
+                random[i]
+            } else {
+                i
+            }
+        }),
+        pattern(&|i| i + random[i] % 20),
         pattern(&|i| (len - i) / 2),
         pattern(&|i| (i + 1) % len),
         pattern(&|i| i.min(len - i)),
@@ -63,7 +71,10 @@ fn patterns(len: usize) -> [Vec<usize>; 11] {
 #[test]
 fn both_sorts_agree_with_std_and_the_stable_one_keeps_ties_in_order() {
     everywhere(|| {
-        for keys in [0, 1, 2, 2049, 6500, 35_001].into_iter().flat_map(patterns) {
+        for keys in [0, 1, 2, 64, 65, 130, 700, 2049, 6500, 35_001]
+            .into_iter()
+            .flat_map(patterns)
+        {
             let mut stable = Vec::from_iter(keys.iter().copied().zip(0..));
             let (mut expected, mut unstable) = (stable.clone(), keys);
             expected.sort_unstable();
@@ -113,12 +124,12 @@ fn sorted_reversed_and_equal_input_takes_linear_time() {
 #[test]
 fn a_few_misplaced_elements_cost_a_few_passes() {
     in_pool(4, || {
-        let (len, random) = (1 << 18, shuffled(1 << 18));
-        for sort in both_sorts() {
-            let mut numbers = Vec::from_iter(0..len);
+        let [stable, unstable] = both_sorts();
+        for (sort, len) in [(stable, 1 << 18), (unstable, 1 << 18), (unstable, 2000)] {
+            let (mut numbers, random) = (Vec::from_iter(0..len), shuffled(len));
             (0..4).for_each(|pair| numbers.swap(random[2 * pair], random[2 * pair + 1]));
-            // Shuffled, they would take 18.
-            assert!(comparisons(sort, &mut numbers, &Ord::cmp) < 12 * len);
+            let if_shuffled = len * len.ilog2() as usize;
+            assert!(comparisons(sort, &mut numbers, &Ord::cmp) < if_shuffled * 2 / 3);
             assert!(numbers.into_iter().eq(0..len));
         }
     });

@@ -132,12 +132,15 @@ fn a_failed_loop_drops_each_item_result_and_state_once() {
                 true => Err(token),
                 false => Ok(token),
             };
+            let sift = |item: (usize, _)| {
+                let is_kept = item.0.is_multiple_of(2);
+                check(item).map(|token| is_kept.then_some(token))
+            };
             let init = || live.token();
             let message = panic_message(|| {
                 let failed = match round % 3 {
                     0 => par::try_map_init(source, init, |_, item| check(item)).is_err(),
-                    1 => par::try_filter_map_init(source, init, |_, item| check(item).map(Some))
-                        .is_err(),
+                    1 => par::try_filter_map_init(source, init, |_, item| sift(item)).is_err(),
                     _ => par::try_fold(source, init, |_, item| check(item), |a, _| a).is_err(),
                 };
                 assert!(failed);
