@@ -1,13 +1,17 @@
 //! Outcomes in the order that their tasks ended.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fmt;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Duration;
+use std::{fmt, mem};
 
+use crate::context::blocking;
+use crate::idle::Spinner;
 use crate::notifier::Notifier;
-use crate::sync::Mutex;
+use crate::sync::BriefLock;
+use crate::sync::atomic::AtomicBool;
+use crate::sync::atomic::Ordering::Relaxed;
 use crate::task::{Submission, Submitted};
 use crate::time::Deadline;
 use crate::{Executor, ExecutorHandle, Rejected, TaskError, TaskHandle};
@@ -28,12 +32,16 @@ pub struct CompletionService<T> {
     /// No task below this number needs the waiting thread's help.
     help_from: usize,
     ended: Arc<Ended>,
+    /// Numbers taken from `ended` all at once, so that its lock is left to the workers.
+    ready: VecDeque<usize>,
     cancel_on_drop: bool,
 }
 
 #[derive(Default)]
 struct Ended {
-    numbers: Mutex<VecDeque<usize>>,
+    numbers: BriefLock<VecDeque<usize>>,
+    /// Whether `numbers` has any. `Relaxed`: it changes under that lock, and `grew` has fences.
+    has_numbers: AtomicBool,
     grew: Notifier,
 }
 
@@ -42,8 +50,12 @@ struct Announcer(usize, Arc<Ended>);
 
 impl Wake for Announcer {
     fn wake(self: Arc<Self>) {
-        self.1.numbers.lock().push_back(self.0);
-        self.1.grew.notify_all();
+        let Self(number, ended) = &*self;
+        let mut numbers = ended.numbers.lock();
+        numbers.push_back(*number);
+        ended.has_numbers.store(true, Relaxed);
+        drop(numbers);
+        ended.grew.notify_all();
     }
 }
 
@@ -59,6 +71,7 @@ impl<T> CompletionService<T> {
             added: 0,
             help_from: 0,
             ended: Arc::default(),
+            ready: VecDeque::new(),
             cancel_on_drop: false,
         }
     }
@@ -111,7 +124,12 @@ impl<T> CompletionService<T> {
     /// The next outcome, if a task has ended.
     pub fn try_next(&mut self) -> Option<Completion<T>> {
         loop {
-            let number = self.ended.numbers.lock().pop_front()?;
+            if self.ready.is_empty() && self.ended.has_numbers.load(Relaxed) {
+                let mut numbers = self.ended.numbers.lock();
+                mem::swap(&mut *numbers, &mut self.ready);
+                self.ended.has_numbers.store(false, Relaxed);
+            }
+            let number = self.ready.pop_front()?;
             // One that was yielded as a deadlock may have been announced too.
             if let Some(handle) = self.pending.remove(&number) {
                 return Some((number, handle.join()));
@@ -166,8 +184,11 @@ impl<T> CompletionService<T> {
                     None => {}
                 }
             }
-            let has_news = || !self.ended.numbers.lock().is_empty() || give_up();
-            self.ended.grew.wait_until(until, has_news);
+            let has_news = || self.ended.has_numbers.load(Relaxed) || give_up();
+            blocking(|| {
+                Spinner::with_local(|spinner| spinner.spin_until(has_news))
+                    || self.ended.grew.wait_until(until, has_news)
+            });
             drop(errand);
         }
     }

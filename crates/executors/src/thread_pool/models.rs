@@ -130,3 +130,14 @@ fn a_worker_that_is_parking_hears_of_an_errand() {
         stop_exploring();
     });
 }
+
+#[test]
+fn a_completion_service_hears_of_each_task() {
+    model(2, || {
+        let pool = sized(1, 1).prestart(true).build().unwrap();
+        let mut service = pool.completion_service();
+        (0..2).for_each(|n| _ = service.submit(move || n).unwrap());
+        assert_eq!(service.map(|(_, n)| n.unwrap()).sum::<i32>(), 1);
+        stop_exploring();
+    });
+}
