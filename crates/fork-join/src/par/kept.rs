@@ -38,7 +38,9 @@ impl<T: Send> Kept<T> {
         count: u64,
         mut results: impl Iterator<Item = Result<Option<T>, E>>,
     ) -> Result<(), E> {
-        if size_of_val(&*self.latest) >= FULL_LIST {
+        // Half full too, or one dense batch would leave every later list with its capacity.
+        let is_half_full = self.latest.len() >= self.latest.capacity() / 2;
+        if size_of_val(&*self.latest) >= FULL_LIST && is_half_full {
             let next = Vec::with_capacity(self.latest.capacity());
             self.earlier.push(mem::replace(&mut self.latest, next));
         }
@@ -91,4 +93,24 @@ fn sift_without_branches<T, E>(
     })?;
     empty(&mut slots[..filled]);
     Ok(())
+}
+
+#[cfg(all(test, not(poolworks_loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_dense_batch_does_not_make_later_lists_roomy() {
+        let mut kept = Kept::default();
+        for count in [4096].into_iter().chain([64; 200]) {
+            let values = (0..count).map(|_| Ok::<_, ()>(Some([0_u8; 1024])));
+            kept.sift(count, values).unwrap();
+        }
+        assert!(kept.earlier.len() > 1);
+        assert!(
+            kept.earlier
+                .iter()
+                .all(|list| list.capacity() <= 2 * list.len())
+        );
+    }
 }

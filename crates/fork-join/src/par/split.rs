@@ -90,6 +90,8 @@ impl<P: Piece, W: Default, O: Default + Send, B: Send> Loop<'_, P, W, O, B> {
                 output: O::default(),
             };
             self.walk(&mut strand, start, piece)?;
+            // First, since a value that is being returned is leaked if a destructor panics.
+            drop(strand.scratch);
             Ok(strand.output)
         })
     }

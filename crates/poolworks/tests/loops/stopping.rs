@@ -150,3 +150,18 @@ fn a_failed_loop_drops_each_item_result_and_state_once() {
         }
     });
 }
+
+#[test]
+fn results_are_dropped_if_a_state_panics_in_its_destructor() {
+    struct Brittle;
+    impl Drop for Brittle {
+        fn drop(&mut self) {
+            quiet_panic("state");
+        }
+    }
+    in_pool(1, || {
+        let live = Tally::new();
+        let message = panic_message(|| par::map_init(0..1000, || Brittle, |_, _| live.token()));
+        assert_eq!((message.as_deref(), live.get()), (Some("state"), 0));
+    });
+}
