@@ -209,8 +209,17 @@ pub fn fold<S: Source, A: Send>(
     fold: impl Fn(A, S::Item) -> A + Sync,
     reduce: impl Fn(A, A) -> A + Sync,
 ) -> A {
-    let fold = move |so_far, item| Ok(fold(so_far, item));
-    infallible(try_fold(source, init, fold, reduce))
+    // Not through `try_fold`, whose loop the compiler is less willing to vectorise.
+    let total = accumulate(
+        source.open(&mut S::Storage::default()),
+        |so_far, batch| {
+            Ok(Some(
+                batch.items().fold(so_far.unwrap_or_else(&init), &fold),
+            ))
+        },
+        reduce,
+    );
+    infallible(total).unwrap_or_else(init)
 }
 
 /// [`fold`], which [stops early](super#stopping-early) at an error and returns it.
