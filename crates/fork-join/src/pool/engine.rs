@@ -390,7 +390,9 @@ impl Pool for Engine {
     }
 
     fn has_free_worker(&self) -> bool {
-        self.occupancy.census().places_taken() < self.places()
+        let census = self.occupancy.census();
+        // A free place is of no use if the summons for it found no thread.
+        census.places_taken() < self.places() && (census.searchers() > 0 || !census.is_wanted())
     }
 
     fn has_spares(&self) -> bool {

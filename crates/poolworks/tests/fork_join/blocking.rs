@@ -163,3 +163,22 @@ fn a_termination_hook_can_fork_in_the_pool_around_it() {
         assert!(inner.await_termination(PATIENCE) && both.arrivals() == 2);
     });
 }
+
+#[test]
+fn invoke_any_does_not_count_on_a_place_that_no_thread_can_take() {
+    watchdog(|| {
+        let builder = ForkJoinPool::builder().parallelism(2).max_spares(0);
+        let (pool, gate) = (builder.build().unwrap(), Gate::new());
+        let (inside, blocked) = (pool.handle(), gate.task());
+        pool.execute(|| block_in_place(blocked)).unwrap();
+        gate.await_arrivals(1);
+        let first = pool.submit(move || inside.invoke_any([|| 7]).unwrap());
+        assert_eq!(first.unwrap().join().unwrap(), 7);
+        assert_eq!(
+            pool.stats().completed,
+            2,
+            "the other worker is still blocked"
+        );
+        gate.open();
+    });
+}
