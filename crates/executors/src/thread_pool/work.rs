@@ -114,7 +114,11 @@ impl Engine {
             let all_idle = inbox.crew.idle.len() == self.core.workers();
             drop(locked);
             drop(calls);
-            self.announce_room();
+            match self.core.workers() {
+                // Nobody is left to announce room, and a waiter may find that no thread can start.
+                0 => self.core.room.notify_all(),
+                _ => self.announce_room(),
+            }
             if all_idle {
                 self.core.idle.notify_all();
             }

@@ -210,3 +210,30 @@ fn looking_for_the_outcome_does_not_cost_an_awaiter_its_wake_up() {
         assert_eq!(wakes.get(), 1);
     });
 }
+
+#[test]
+fn every_waiter_for_room_learns_that_the_pool_has_no_thread_left() {
+    watchdog(|| {
+        let threads = Tally::new();
+        let pool = (sized(0, 1).queue(Queue::Synchronous))
+            .keep_alive(Duration::from_nanos(1))
+            .spawner(move |builder, body| match threads.add() {
+                1 => builder.spawn(body),
+                _ => Err(std::io::ErrorKind::WouldBlock.into()),
+            })
+            .build()
+            .unwrap();
+        let gate = occupy(&pool, 1);
+        let mut waiters = [(); 5].map(|()| (Box::pin(pool.execute_async(|| ())), Tally::new()));
+        for (waiter, wakes) in &mut waiters {
+            assert!(poll(waiter.as_mut(), wakes).is_pending());
+        }
+        gate.open();
+        eventually("the worker leaves", || pool.stats().pool_size == 0);
+        for (mut waiter, wakes) in waiters {
+            eventually("the waiter is woken", || wakes.get() > 0);
+            let answer = poll(waiter.as_mut(), &wakes).map_err(|refusal| refusal.reason());
+            assert_eq!(answer, Poll::Ready(Err(RejectReason::NoThread)));
+        }
+    });
+}
