@@ -311,10 +311,11 @@ fn a_pool_at_rest_does_not_wake() {
 fn a_second_half_that_is_skipped_is_dropped_during_the_panic() {
     watchdog(|| {
         let (owned, gate) = (Executors::new_fixed_thread_pool(1), Gate::new());
-        owned.execute(gate.task()).unwrap();
+        let task = owned.submit(gate.task()).unwrap();
         // Outside a panic, this drop would wait for the task.
         let both = || join::<_, _, (), ()>(|| quiet_panic("first"), move || drop(owned));
         assert_eq!(panic_of(|| ForkJoinPool::new(1).invoke(both)), "first");
+        assert!(!task.is_finished(), "the drop waited for the task");
         gate.open();
     });
 }
