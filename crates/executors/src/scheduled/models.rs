@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use poolworks_core::sync::{model, stop_exploring};
+use poolworks_core::sync::model;
 use poolworks_core::{Executor, ExecutorService};
 
 use super::{ManualClock, ScheduledThreadPoolExecutor};
@@ -40,7 +40,6 @@ fn a_leader_that_takes_a_task_hands_over_the_waiting() {
         });
         clock.advance(TICK);
         first.unwrap().join().unwrap().unwrap();
-        stop_exploring();
     });
 }
 

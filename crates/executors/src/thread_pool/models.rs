@@ -67,7 +67,6 @@ fn a_task_left_behind_by_a_blocked_worker_wakes_another() {
             latch.notify_all();
         };
         pool.submit(release).unwrap().join().unwrap();
-        stop_exploring();
     });
 }
 
