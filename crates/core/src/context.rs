@@ -112,9 +112,9 @@ impl Context<'_> {
         .enter(body)
     }
 
-    /// Lends `read` the links of the current context, the innermost first.
-    fn with_chain<R>(read: impl FnOnce(&mut dyn Iterator<Item = &Context<'_>>) -> R) -> R {
-        Self::with_current(|first| read(&mut std::iter::successors(first, |link| link.outer)))
+    /// The links from `first` outwards.
+    fn chain<'c>(first: Option<&'c Context<'c>>) -> impl Iterator<Item = &'c Context<'c>> {
+        std::iter::successors(first, |link| link.outer)
     }
 
     /// Lends the errands of the worker of `pool` that the calling code holds up, if there is one.
@@ -122,15 +122,16 @@ impl Context<'_> {
         pool: &PoolCore,
         post: impl FnOnce(&Errands) -> R,
     ) -> Option<R> {
-        Self::with_chain(|chain| {
-            let mut links = chain.filter(|link| link.pool.is_some_and(|own| ptr::eq(own, pool)));
+        Self::with_current(|first| {
+            let mut links =
+                Self::chain(first).filter(|link| link.pool.is_some_and(|own| ptr::eq(own, pool)));
             links.find_map(|link| link.errands).map(post)
         })
     }
 
     /// Like `with_errands_for`, whatever the worker's pool.
     pub(crate) fn with_errands<R>(post: impl FnOnce(&Errands) -> R) -> Option<R> {
-        Self::with_chain(|chain| chain.filter_map(|link| link.errands).next().map(post))
+        Self::with_current(|first| Self::chain(first).find_map(|link| link.errands).map(post))
     }
 
     /// The addresses of the fork-join waits, in any pool, that cannot end before the calling code has.
@@ -139,12 +140,18 @@ impl Context<'_> {
             .with(Cell::get)
             .map(Scheduler::awaited_by)
             .unwrap_or_default();
-        Self::with_chain(|chain| waits.extend(chain.filter_map(|link| link.awaited_by).flatten()));
+        Self::with_current(|first| {
+            waits.extend(
+                Self::chain(first)
+                    .filter_map(|link| link.awaited_by)
+                    .flatten(),
+            )
+        });
         waits
     }
 
     fn chain_has(test: impl Fn(&Context<'_>) -> bool) -> bool {
-        Self::with_current(|first| std::iter::successors(first, |link| link.outer).any(test))
+        Self::with_current(|first| Self::chain(first).any(test))
     }
 
     /// Whether the calling code is part of `pool`'s work, so that waiting for the pool is futile.
