@@ -214,13 +214,9 @@ fn looking_for_the_outcome_does_not_cost_an_awaiter_its_wake_up() {
 #[test]
 fn every_waiter_for_room_learns_that_the_pool_has_no_thread_left() {
     watchdog(|| {
-        let threads = Tally::new();
-        let pool = (sized(0, 1).queue(Queue::Synchronous))
+        let pool = flaky(sized(0, 1), |attempt| attempt > 1)
+            .queue(Queue::Synchronous)
             .keep_alive(Duration::from_nanos(1))
-            .spawner(move |builder, body| match threads.add() {
-                1 => builder.spawn(body),
-                _ => Err(std::io::ErrorKind::WouldBlock.into()),
-            })
             .build()
             .unwrap();
         let gate = occupy(&pool, 1);

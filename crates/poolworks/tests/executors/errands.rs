@@ -125,15 +125,11 @@ fn on_a_lone_worker(test: fn(&ThreadPoolHandle)) {
     });
 }
 
-fn value_of<T: Send + 'static>(pool: &ThreadPoolHandle, task: fn() -> T) -> T {
-    pool.submit(task).unwrap().join().unwrap()
-}
-
 #[test]
 fn the_worker_is_found_through_several_pools() {
     on_a_lone_worker(|pool| {
         let (outer, inner) = (ForkJoinPool::new(1), ForkJoinPool::new(1));
-        let runner = outer.invoke(|| inner.invoke(|| value_of(pool, this_thread)));
+        let runner = outer.invoke(|| inner.invoke(|| on_worker(pool, this_thread)));
         assert_eq!(runner, this_thread());
     });
 }
@@ -144,7 +140,7 @@ fn the_worker_is_found_through_a_fork_that_joins_its_sibling() {
         let runner = ForkJoinPool::new(2).scope(|scope| {
             let started = Gate::new();
             let (first, second) = (started.clone(), started.clone());
-            let sibling = scope.fork(move || (first.meet(3), value_of(pool, this_thread)).1);
+            let sibling = scope.fork(move || (first.meet(3), on_worker(pool, this_thread)).1);
             let fork = scope.fork(move || (second.meet(3), sibling.join()).1);
             started.meet(3);
             fork.join()
@@ -159,8 +155,8 @@ fn the_task_is_not_in_the_pool_that_the_worker_waits_for() {
         let task = || poolworks::join(poolworks::current_parallelism, || ()).0;
         let global = ForkJoinPool::global().parallelism();
         let private = ForkJoinPool::new(global + 1);
-        assert_eq!(private.invoke(|| value_of(pool, task)), global);
-        assert_eq!(stolen(None, || value_of(pool, task)), global);
+        assert_eq!(private.invoke(|| on_worker(pool, task)), global);
+        assert_eq!(stolen(None, || on_worker(pool, task)), global);
     });
 }
 
@@ -174,7 +170,7 @@ fn the_task_does_not_see_the_panic_of_the_work_that_waits() {
         };
         let second = || {
             started.open();
-            log.add(value_of(pool, thread::panicking));
+            log.add(on_worker(pool, thread::panicking));
         };
         let join = std::panic::AssertUnwindSafe(|| poolworks::join::<_, _, (), ()>(first, second));
         assert!(std::panic::catch_unwind(join).is_err());
@@ -186,6 +182,6 @@ fn the_task_does_not_see_the_panic_of_the_work_that_waits() {
 fn the_task_does_not_wait_for_the_pool_that_it_holds_up() {
     on_a_lone_worker(|pool| {
         let task = || ForkJoinPool::global().wait_idle(Duration::MAX);
-        assert!(!stolen(None, || value_of(pool, task)));
+        assert!(!stolen(None, || on_worker(pool, task)));
     });
 }

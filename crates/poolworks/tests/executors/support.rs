@@ -1,5 +1,6 @@
 //! What the tests share.
 
+use std::io;
 use std::sync::{Arc, Mutex};
 pub use std::thread;
 pub use std::time::{Duration, Instant};
@@ -14,6 +15,22 @@ pub type Job<T> = Box<dyn FnOnce() -> T + Send>;
 
 pub fn sized(core: usize, max: usize) -> ThreadPoolBuilder {
     ThreadPoolExecutor::builder().core_size(core).max_size(max)
+}
+
+pub fn on_worker<T: Send + 'static>(
+    pool: &impl Executor,
+    task: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    pool.submit(task).unwrap().join().unwrap()
+}
+
+/// Fails the attempts to start a thread for which `fails` is true. They count from 1.
+pub fn flaky(builder: ThreadPoolBuilder, fails: fn(usize) -> bool) -> ThreadPoolBuilder {
+    let attempts = Tally::new();
+    builder.spawner(move |thread, body| match fails(attempts.add()) {
+        true => Err(io::Error::other("out of threads")),
+        false => thread.spawn(body),
+    })
 }
 
 /// Keeps `workers` threads busy until the gate is opened.

@@ -1,25 +1,8 @@
 //! How threads are made, the hooks that run on them, and what happens when there are none.
 
 use std::error::Error;
-use std::io;
 
 use crate::support::*;
-
-fn on_worker<T: Send + 'static>(
-    pool: &impl Executor,
-    task: impl FnOnce() -> T + Send + 'static,
-) -> T {
-    pool.submit(task).unwrap().join().unwrap()
-}
-
-/// Fails the attempts to start a thread for which `fails` is true. They count from 1.
-fn flaky(builder: ThreadPoolBuilder, fails: fn(usize) -> bool) -> ThreadPoolBuilder {
-    let attempts = Tally::new();
-    builder.spawner(move |thread, body| match fails(attempts.add()) {
-        true => Err(io::Error::other("out of threads")),
-        false => thread.spawn(body),
-    })
-}
 
 #[test]
 fn threads_are_named_after_their_pool() {

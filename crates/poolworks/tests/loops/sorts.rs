@@ -27,9 +27,9 @@ fn shuffled(len: usize) -> Vec<usize> {
     numbers
 }
 
-/// Element `index` of a sorted list in which one element in 200 is out of place.
-fn nearly_sorted(index: usize, random: usize) -> usize {
-    if random.is_multiple_of(200) {
+/// Element `index` of a sorted list in which one element in `one_in` is out of place.
+fn nearly_sorted(index: usize, random: usize, one_in: usize) -> usize {
+    if random.is_multiple_of(one_in) {
         random
     } else {
         index
@@ -51,15 +51,9 @@ fn patterns(len: usize) -> [Vec<usize>; 13] {
         }),
         pattern(&|i| i),
         pattern(&|i| len - i),
-        pattern(&|i| nearly_sorted(i, random[i]) / 3),
+        pattern(&|i| nearly_sorted(i, random[i], 200) / 3),
         pattern(&|i| if i < len - len / 9 { i } else { random[i] }),
-        pattern(&|i| {
-            if random[i].is_multiple_of(8) {
-                random[i]
-            } else {
-                i
-            }
-        }),
+        pattern(&|i| nearly_sorted(i, random[i], 8)),
         pattern(&|i| i + random[i] % 20),
         pattern(&|i| (len - i) / 2),
         pattern(&|i| (i + 1) % len),
