@@ -15,6 +15,7 @@ pub mod room;
 pub mod settings;
 pub mod sync;
 pub mod task;
+pub mod threads;
 pub mod time;
 pub mod worker;
 
@@ -34,7 +35,7 @@ mod panic;
 mod sampler;
 mod service;
 mod stats;
-mod threads;
+mod thread_name;
 mod tuning;
 
 pub use batch::any::InvokeAnyError;

@@ -11,7 +11,7 @@ use crate::task::Queueing;
 use crate::time::Deadline;
 use crate::{
     CompletionService, Executor, InvokeAnyError, Rejected, RunState, Stats, Task, TaskError,
-    WorkerStats, cancel, tuning,
+    WorkerStats, cancel, threads,
 };
 
 /// Runs batches on a pool, watches it and ends it. Every [`Executor`] implements it.
@@ -180,7 +180,7 @@ pub trait ExecutorService: Executor {
             thread::Builder::new().name("pool-closer".into()),
             close.clone(),
         );
-        if tuning::untuned(|| closer.spawn(errand)).is_err() {
+        if threads::spawn_background(closer, errand).is_err() {
             close();
         }
         async move {

@@ -1,14 +1,50 @@
-//! Starting a pool's threads, and knowing when each has really exited (guarantee 8).
+//! Starting threads, and knowing when each of a pool's has really exited (guarantee 8).
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::num::NonZero;
 use std::sync::Arc;
 use std::{io, mem, ptr, thread};
 
 use crate::const_thread_local;
-use crate::hooks::{Spawner, ThreadBody};
+use crate::hooks::ThreadBody;
 use crate::notifier::Notifier;
 use crate::sync::{JoinHandle, Mutex};
+use crate::tuning::{Launcher, Scheduling};
+
+/// Starts a thread with the process's nice level and CPU mask, whatever the caller's are. Every
+/// thread that is not a worker starts here. A thread-local's destructor may call it.
+///
+/// ```
+/// # use poolworks_core::threads::spawn_background;
+/// let builder = std::thread::Builder::new().name("pool-example".into());
+/// assert_eq!(spawn_background(builder, || 7)?.join().unwrap(), 7);
+/// # Ok::<(), std::io::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// If the system has no thread to give. `body` is dropped then.
+pub fn spawn_background<T: Send + 'static>(
+    builder: thread::Builder,
+    body: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<thread::JoinHandle<T>> {
+    Scheduling::of_process().spawn(builder, body)
+}
+
+/// How many CPUs the process's mask and its cgroup's quota allow, on whichever thread this is called.
+///
+/// ```
+/// assert!(poolworks_core::threads::cpus() >= 1);
+/// ```
+pub fn cpus() -> usize {
+    let mask = Scheduling {
+        nice: None,
+        ..Scheduling::of_process()
+    };
+    // `std` knows about quotas, but counts the mask of the thread that asks.
+    mask.run(|| thread::available_parallelism().map_or(1, NonZero::get))
+}
 
 const_thread_local! {
     /// The address of the `Threads` that this thread belongs to. Thread-local destructors see it.
@@ -19,7 +55,7 @@ const_thread_local! {
 pub(crate) struct Threads {
     roll: Mutex<Roll>,
     /// Held while joining at the end, so that a second waiter does not return before the first.
-    launcher: Mutex<Option<thread::JoinHandle<()>>>,
+    joining: Mutex<()>,
     /// Notified when the pool terminates and when its last thread leaves.
     pub ended: Notifier,
 }
@@ -37,10 +73,13 @@ struct Roll {
 struct Presence {
     threads: Arc<Threads>,
     id: Option<u64>,
+    /// For the destructors of the thread's thread-locals, which may start threads.
+    launcher: Option<Arc<Launcher>>,
 }
 
 impl Drop for Presence {
     fn drop(&mut self) {
+        self.launcher = None;
         let mut roll = self.threads.roll.lock();
         roll.left.extend(self.id);
         roll.present -= 1;
@@ -55,18 +94,12 @@ impl Drop for Presence {
 pub(crate) struct Starting(Presence);
 
 impl Threads {
-    pub fn new(launcher: Option<thread::JoinHandle<()>>) -> Arc<Self> {
-        Arc::new(Self {
-            launcher: Mutex::new(launcher),
-            ..Self::default()
-        })
-    }
-
     fn presence(self: &Arc<Self>) -> Presence {
         self.roll.lock().present += 1;
         Presence {
             threads: self.clone(),
             id: None,
+            launcher: None,
         }
     }
 
@@ -99,25 +132,25 @@ impl Threads {
 
     /// Waits out the last instructions of threads that have all left a terminated pool.
     pub fn join_all(&self) {
-        let mut launcher = self.launcher.lock();
+        let _joining = self.joining.lock();
         self.reap();
-        launcher.take().map(thread::JoinHandle::join);
     }
 }
 
 impl Starting {
+    /// Has `start` start thread `id`, which holds `launcher` until it exits.
     pub fn spawn(
-        self,
+        &self,
         id: u64,
-        builder: thread::Builder,
-        spawner: Option<Spawner>,
+        launcher: Option<Arc<Launcher>>,
+        start: impl FnOnce(ThreadBody) -> io::Result<thread::JoinHandle<()>>,
         body: impl FnOnce() + Send + 'static,
     ) -> io::Result<()> {
         let threads = &self.0.threads;
         let mut presence = threads.presence();
+        presence.launcher = launcher;
         let handle = spawn(
-            builder,
-            spawner,
+            start,
             Box::new(move || {
                 presence.id = Some(id);
                 let threads = presence.threads.clone();
@@ -145,17 +178,13 @@ fn keep_until_exit(presence: Presence) -> Option<Presence> {
 
 #[cfg(not(poolworks_loom))]
 fn spawn(
-    builder: thread::Builder,
-    spawner: Option<Spawner>,
+    start: impl FnOnce(ThreadBody) -> io::Result<JoinHandle<()>>,
     body: ThreadBody,
 ) -> io::Result<JoinHandle<()>> {
-    crate::tuning::untuned(move || match spawner {
-        Some(spawner) => spawner(builder, body),
-        None => builder.spawn(body),
-    })
+    start(body)
 }
 
 #[cfg(poolworks_loom)]
-fn spawn(_: thread::Builder, _: Option<Spawner>, body: ThreadBody) -> io::Result<JoinHandle<()>> {
+fn spawn<Start>(_: Start, body: ThreadBody) -> io::Result<JoinHandle<()>> {
     Ok(crate::sync::spawn(body))
 }

@@ -25,6 +25,7 @@ pub struct Worker {
     counters: Arc<CachePadded<WorkerCounters>>,
     sleeper: Arc<Sleeper>,
     spinner: Spinner,
+    is_temporary: bool,
     pub(crate) errands: Option<Errands>,
 }
 
@@ -34,11 +35,18 @@ pub struct Worker {
 pub struct Retired(());
 
 /// The whole life of a worker thread.
-pub(crate) fn main(pool: Arc<dyn Pool>, core: Arc<PoolCore>, id: u64, first: Option<Task>) {
+pub(crate) fn main(
+    pool: Arc<dyn Pool>,
+    core: Arc<PoolCore>,
+    id: u64,
+    first: Option<Task>,
+    is_temporary: bool,
+) {
     let worker = Worker {
         counters: core.counters.add_worker(id),
         sleeper: Arc::new(Sleeper::for_current_thread()),
         spinner: Spinner::reluctant(),
+        is_temporary,
         errands: (!pool.has_spares()).then(Errands::for_current_thread),
         pool,
         core,
@@ -58,6 +66,11 @@ impl Worker {
     #[inline]
     pub fn serves(&self, pool: &PoolCore) -> bool {
         ptr::eq(&*self.core, pool)
+    }
+
+    /// Whether this worker is stuck with its starter's nice level, and should leave once it is idle.
+    pub fn is_temporary(&self) -> bool {
+        self.is_temporary
     }
 
     /// What to put on an idle list.

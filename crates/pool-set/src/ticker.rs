@@ -5,6 +5,8 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use poolworks_core::threads::spawn_background;
+
 /// Dropping it ends the thread, without waiting for it.
 #[derive(Debug)]
 pub(crate) struct Ticker {
@@ -20,13 +22,12 @@ impl Ticker {
         mut tick: impl FnMut() + Send + 'static,
     ) -> io::Result<Self> {
         let (_alive, hang_up) = channel();
-        let thread = thread::Builder::new()
-            .name(name.to_owned())
-            .spawn(move || {
-                while hang_up.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
-                    tick();
-                }
-            })?;
+        let builder = thread::Builder::new().name(name.to_owned());
+        let thread = spawn_background(builder, move || {
+            while hang_up.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
+                tick();
+            }
+        })?;
         Ok(Self { _alive, thread })
     }
 

@@ -17,6 +17,7 @@ use crate::lifecycle::Lifecycle;
 use crate::notifier::Notifier;
 use crate::settings::Settings;
 use crate::sync::{CachePadded, Mutex};
+use crate::thread_name::ThreadNames;
 use crate::threads::Threads;
 use crate::time::Deadline;
 use crate::tuning::Tuning;
@@ -97,7 +98,8 @@ pub struct PoolCore {
     pub(crate) settings: Settings,
     name: Arc<str>,
     pool: OnceLock<Weak<dyn Pool>>,
-    tuning: Option<Tuning>,
+    tuning: Tuning,
+    thread_names: ThreadNames,
     pub(crate) threads: Arc<Threads>,
     /// The last thread id used. Held for a whole start, so that there is one starter at a time.
     starter: CachePadded<Mutex<u64>>,
@@ -122,7 +124,7 @@ impl PoolCore {
         static UNNAMED: AtomicUsize = AtomicUsize::new(1);
 
         settings.check()?;
-        let (tuning, launcher) = Tuning::new(&settings)?.unzip();
+        let tuning = Tuning::new(&settings)?;
         let numbered = || format!("pool-{}", UNNAMED.fetch_add(1, Relaxed));
         let pool = Arc::new(kind(Arc::new(Self {
             lifecycle: CachePadded::default(),
@@ -130,7 +132,8 @@ impl PoolCore {
             settings,
             pool: OnceLock::new(),
             tuning,
-            threads: Threads::new(launcher),
+            thread_names: ThreadNames::default(),
+            threads: Arc::default(),
             starter: CachePadded::default(),
             counters: CachePadded::default(),
             idle: Notifier::default(),
@@ -139,6 +142,9 @@ impl PoolCore {
         pool.core()
             .pool
             .get_or_init(|| Arc::downgrade(&pool) as Weak<dyn Pool>);
+        if !pool.is_permanent() {
+            pool.core().tuning.hold_launcher_until_full();
+        }
         Ok(pool)
     }
 
@@ -182,7 +188,7 @@ impl PoolCore {
         if ending && self.workers() == 0 && self.pool().is_idle() && self.lifecycle.begin_tidying()
         {
             Context::in_pool(self, || self.call(&self.settings.hooks.on_terminated));
-            self.tuning.as_ref().inspect(|tuning| tuning.end_launcher());
+            self.tuning.end();
             self.lifecycle.advance(RunState::Terminated);
             self.threads.ended.notify_all();
             self.idle.notify_all();

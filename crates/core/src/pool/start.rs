@@ -6,6 +6,7 @@ use std::{io, mem, thread};
 use super::PoolCore;
 use crate::hooks::Spawner;
 use crate::sync::Mutex;
+use crate::thread_name::ThreadName;
 use crate::{RunState, SettingError, Task, worker};
 
 /// Why [`PoolCore::start_worker`] started nothing.
@@ -95,18 +96,7 @@ impl PoolCore {
         let id = *last_id + 1;
         let first = first.map(|task| self.timed(task));
         let launch = Arc::new(Mutex::new(Launch::Pending(first)));
-        let (pool, core, shared) = (self.pool(), self.clone(), launch.clone());
-        let spawned =
-            self.threads
-                .starting()
-                .spawn(id, self.builder(id), self.spawner(), move || {
-                    let Some(first) = core.count_thread(&mut shared.lock()).map(Option::take)
-                    else {
-                        return;
-                    };
-                    core.tuning.as_ref().inspect(|tuning| tuning.apply());
-                    worker::main(pool, core, id, first);
-                });
+        let spawned = self.spawn(id, &launch);
 
         let mut launch = launch.lock();
         if let (Err(error), Launch::Pending(first)) = (spawned, &mut *launch) {
@@ -122,7 +112,43 @@ impl PoolCore {
         }
         self.count_thread(&mut launch);
         *last_id = id;
+        drop((launch, last_id));
+        if self.workers() >= limit {
+            self.tuning.release_launcher();
+        }
         Ok(())
+    }
+
+    fn spawn(self: &Arc<Self>, id: u64, launch: &Arc<Mutex<Launch>>) -> io::Result<()> {
+        let (starting, plan) = (self.threads.starting(), self.tuning.plan());
+        let name = (self.thread_names).get(&self.name, self.settings.name.is_none(), id);
+        let attempt = |may_use_helper| {
+            let builder = self.builder(&name);
+            let start = |body| plan.spawn(builder, self.spawner(), may_use_helper, body);
+            let (pool, core, launch) = (self.pool(), self.clone(), launch.clone());
+            let (plan, name) = (plan.clone(), name.clone());
+            starting.spawn(id, self.tuning.launcher_for_worker(), start, move || {
+                let Some(first) = core.count_thread(&mut launch.lock()).map(Option::take) else {
+                    return;
+                };
+                name.tell_kernel();
+                let is_temporary = core.tuning.arrive(&plan);
+                worker::main(pool, core, id, first, is_temporary);
+            })
+        };
+        attempt(true).or_else(|error| {
+            // The launcher or a helper may have been the last thread that the system had to give.
+            let may_retry = error.kind() == io::ErrorKind::WouldBlock
+                && match self.settings.hooks.spawner {
+                    Some(_) => plan.needs_helper(),
+                    None => self.tuning.release_launcher(),
+                };
+            if may_retry {
+                attempt(false)
+            } else {
+                Err(error)
+            }
+        })
     }
 
     /// Counts a new thread once, and lends its first task. `None` if its start has been given up.
@@ -137,13 +163,8 @@ impl PoolCore {
         }
     }
 
-    fn builder(&self, id: u64) -> thread::Builder {
-        let infix = if self.settings.name.is_some() {
-            ""
-        } else {
-            "-thread"
-        };
-        let builder = thread::Builder::new().name(format!("{}{infix}-{id}", self.name));
+    fn builder(&self, name: &ThreadName) -> thread::Builder {
+        let builder = thread::Builder::new().name(name.full.clone());
         match self.settings.stack_size {
             Some(bytes) => builder.stack_size(bytes),
             None => builder,

@@ -1,12 +1,11 @@
 //! Building a thread pool.
 
-use std::num::NonZero;
-use std::thread::available_parallelism;
 use std::time::Duration;
 
 use poolworks_core::SettingError;
 use poolworks_core::pool::{PoolCore, PoolRef};
 use poolworks_core::settings::Settings;
+use poolworks_core::threads::cpus;
 
 use super::config::Config;
 use super::engine::Engine;
@@ -102,8 +101,7 @@ impl ThreadPoolBuilder {
 
     fn config(&self) -> Result<Config, SettingError> {
         let core_size = self.core_size.unwrap_or_else(|| {
-            let cpus = available_parallelism().map_or(1, NonZero::get);
-            let wanted = if self.strict_order { 1 } else { cpus };
+            let wanted = if self.strict_order { 1 } else { cpus() };
             wanted.min(self.max_size.unwrap_or(wanted))
         });
         let config = Config {

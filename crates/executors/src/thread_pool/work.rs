@@ -1,6 +1,7 @@
 //! A thread pool's worker: take a task, run it, and sleep or leave when there is none.
 
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::time::Duration;
 
 use poolworks_core::idle::Call;
 use poolworks_core::sync::atomic::Ordering::Relaxed;
@@ -93,7 +94,8 @@ impl Engine {
             let (state, workers) = (self.core.state(), self.core.workers());
             let config = &locked.inbox.config;
             let must_leave = state >= RunState::Stop || workers > config.max_size;
-            let keep_alive = config.times_out(workers).then_some(config.keep_alive);
+            let keep_alive = (worker.is_temporary().then_some(Duration::ZERO))
+                .or(config.times_out(workers).then_some(config.keep_alive));
             let may_leave = state > RunState::Running || has_expired && keep_alive.is_some();
 
             let promised = locked.inbox.crew.take_promised(); // W3

@@ -1,6 +1,5 @@
 //! Configuring a fork-join pool.
 
-use std::num::NonZero;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -125,7 +124,7 @@ impl ForkJoinBuilder {
     fn build_as(mut self, is_global: bool) -> Result<ForkJoinPool, SettingError> {
         // Asking reads several files, so where the answer only tunes the spinning an old one will do.
         static FIRST_ANSWER: OnceLock<usize> = OnceLock::new();
-        let ask = || std::thread::available_parallelism().map_or(1, NonZero::get);
+        let ask = poolworks_core::threads::cpus;
         let cpus = *FIRST_ANSWER.get_or_init(ask);
         let parallelism = check_parallelism(self.parallelism.unwrap_or_else(ask))?;
         self.check()?;

@@ -315,7 +315,10 @@ impl<'a> Loop<'a> {
     fn sleep(&self, ticket: IdleTicket) -> Option<Retired> {
         let pool = self.pool;
         let is_spare = || pool.core.workers() > pool.parallelism();
-        let keep_alive = Deadline::after(pool.config.keep_alive);
+        let keep_alive = Deadline::after(match self.worker.is_temporary() {
+            true => NAP,
+            false => pool.config.keep_alive,
+        });
         let as_spare = if is_spare() {
             Deadline::after(SPARE_KEEP_ALIVE)
         } else {

@@ -20,7 +20,6 @@ mod yaml;
 
 use std::collections::HashSet;
 use std::fmt;
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::time::Duration;
@@ -215,9 +214,9 @@ pub(crate) struct Cpus {
 }
 
 impl Cpus {
-    /// What this process may use now: `std` follows the affinity mask and the cgroup's quota.
+    /// What this process may use now, whichever thread asks.
     fn detect() -> Self {
-        let logical = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let logical = poolworks_core::threads::cpus();
         Self {
             logical,
             physical: num_cpus::get_physical().clamp(1, logical),

@@ -142,9 +142,10 @@ impl PoolSetHandle {
             // This thread must not wait, yet the order must hold. If no thread can be had, the
             // closure's captures are dropped here.
             let set = self.clone();
-            let _ = thread::Builder::new()
-                .name("pool-set-close".into())
-                .spawn(move || set.drain(removals, owners));
+            let builder = thread::Builder::new().name("pool-set-close".into());
+            let _ = poolworks_core::threads::spawn_background(builder, move || {
+                set.drain(removals, owners)
+            });
         } else {
             self.drain(removals, owners);
         }

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 use std::thread::{self, JoinHandle};
 
+use poolworks_core::threads::spawn_background;
+
 use super::{Member, Owned};
 
 /// A removal that has its thread, and so can no longer fail. Dropping it ends the thread.
@@ -27,9 +29,8 @@ pub(super) struct Removal {
 impl Remover {
     pub fn new() -> io::Result<Self> {
         let (owners, inbox) = channel::<Vec<Owned>>();
-        let thread = thread::Builder::new()
-            .name("pool-set-remove".into())
-            .spawn(move || inbox.iter().flatten().for_each(drop))?;
+        let builder = thread::Builder::new().name("pool-set-remove".into());
+        let thread = spawn_background(builder, move || inbox.iter().flatten().for_each(drop))?;
         Ok(Self { owners, thread })
     }
 

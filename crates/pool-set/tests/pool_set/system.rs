@@ -18,20 +18,21 @@ fn only(cpu: usize) -> CpuSet {
 }
 
 #[test]
-fn cpus_follows_what_the_process_may_use() {
-    let pinned = thread::spawn(|| {
-        sched_setaffinity(None, &only(sched_getcpu())).unwrap();
-        PoolSetConfig::from_yaml("pools: { p: { type: cpu } }").unwrap()
-    });
-    let config = pinned.join().unwrap();
-    assert_eq!(
+fn cpus_is_the_same_on_a_pinned_thread() {
+    let counts = || {
+        let config = PoolSetConfig::from_yaml("pools: { p: { type: cpu } }").unwrap();
         (
             config.cpus(),
             config.physical_cpus(),
-            config.pools()[0].max_size()
-        ),
-        (1, 1, 2)
-    );
+            config.pools()[0].max_size(),
+        )
+    };
+    let pinned = thread::spawn(move || {
+        sched_setaffinity(None, &only(sched_getcpu())).unwrap();
+        counts()
+    });
+    assert_eq!(pinned.join().unwrap(), counts());
+    assert_eq!(counts().0, thread::available_parallelism().unwrap().get());
 }
 
 #[test]
