@@ -150,6 +150,16 @@ impl Context<'_> {
         waits
     }
 
+    /// The pools whose work the calling code is part of, other than `known`.
+    pub(crate) fn pools_except(known: &PoolCore) -> Vec<std::sync::Arc<dyn Pool>> {
+        Self::with_current(|first| {
+            let pools = Self::chain(first).filter_map(|link| link.pool);
+            let mut pools: Vec<_> = pools.filter(|pool| !ptr::eq(*pool, known)).collect();
+            pools.dedup_by(|a, b| ptr::eq(*a, *b));
+            pools.into_iter().map(PoolCore::pool).collect()
+        })
+    }
+
     fn chain_has(test: impl Fn(&Context<'_>) -> bool) -> bool {
         Self::with_current(|first| Self::chain(first).any(test))
     }

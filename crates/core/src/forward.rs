@@ -5,10 +5,37 @@
 //!
 //! [`Settings::run_on`]: crate::settings::Settings::run_on
 
+use std::panic::Location;
+use std::sync::Arc;
+
 use crate::context::Context;
-use crate::pool::{Pool, PoolCore, WhenFull};
+use crate::pool::{Pool, PoolCore};
 use crate::task::{Claim, Host};
-use crate::{Panic, Rejected, Task};
+use crate::{Panic, Task};
+
+/// A task's name and origin.
+#[derive(Debug)]
+pub struct Label {
+    name: Option<Arc<str>>,
+    origin: &'static Location<'static>,
+}
+
+impl Label {
+    /// Copies them from `task`.
+    pub fn of(task: &Task) -> Self {
+        let (name, origin) = (task.name().map(Into::into), task.origin);
+        Self { name, origin }
+    }
+
+    /// A carrier that has this label, and calls `deliver`.
+    pub fn carrier(self, deliver: impl FnOnce() + Send + 'static) -> Task {
+        let carrier = Task::new(deliver).with_origin(self.origin);
+        match self.name {
+            Some(name) => carrier.annotate(|notes| notes.name = Some(name)),
+            None => carrier,
+        }
+    }
+}
 
 impl PoolCore {
     /// The other pool whose workers run this one's tasks, if there is one.
@@ -17,36 +44,15 @@ impl PoolCore {
         self.settings.run_on.as_ref().map(|other| &*other.0)
     }
 
-    /// Offers the closure that `carry` makes of `task` to the other pool, without blocking.
-    ///
-    /// # Errors
-    ///
-    /// Gives the carrier back if that pool refuses it.
-    ///
-    /// # Panics
-    ///
-    /// If this pool runs its tasks itself.
-    pub fn forward<F: FnOnce() + Send + 'static>(
-        &self,
-        task: Task,
-        carry: impl FnOnce(Task) -> F,
-    ) -> Result<(), Rejected> {
-        let other = self.settings.run_on.as_ref().expect("a pool to run on");
-        let (origin, name) = (task.origin, task.name().map(Into::into));
-        let mut carrier = Task::new(carry(task)).with_origin(origin);
-        if name.is_some() {
-            carrier = carrier.annotate(|notes| notes.name = name);
-        }
-        other.offer(carrier, 0, WhenFull::Refuse)
-    }
-
     /// Runs a task that its carrier has brought to the other pool.
     pub fn run_forwarded(&self, task: Task) {
         Context::in_pool(self, || task.run_with(&mut Forwarded(self)));
     }
 
     pub(crate) fn run_forwarded_claim(&self, claim: Claim) {
-        claim.run(&mut Forwarded(self));
+        let mut claim = Some(claim);
+        let mut run = || (claim.take()).map_or((), |claim| claim.run(&mut Forwarded(self)));
+        self.pool().while_joiner_runs(&mut run);
     }
 }
 

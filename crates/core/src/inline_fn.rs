@@ -9,6 +9,8 @@ use std::mem::{ManuallyDrop, MaybeUninit};
 use std::ptr::NonNull;
 use std::{fmt, mem};
 
+use crate::ownership::dropping_captures;
+
 /// Like `Box<dyn FnOnce(A) -> R + Send + 'a>`, but a closure of up to `WORDS` words is stored in place.
 pub struct InlineFn<'a, A, const WORDS: usize, R = ()> {
     /// Points to a constant. Not a reference, which would need `A: 'static`.
@@ -37,8 +39,12 @@ impl<A, R: Default> VTable<A, R> {
         Self {
             // SAFETY: by I1 the caller passes a live `F` and never uses it again.
             call: |closure, argument| unsafe { closure.cast::<F>().read()(argument) },
-            // SAFETY: as for `call`.
-            drop: |closure| unsafe { closure.cast::<F>().drop_in_place() },
+            drop: |closure| {
+                if mem::needs_drop::<F>() {
+                    // SAFETY: as for `call`.
+                    dropping_captures(|| unsafe { closure.cast::<F>().drop_in_place() });
+                }
+            },
         }
     }
 }

@@ -4,11 +4,13 @@
 //! poolworks crates and can change in any release. A kind of pool implements [`pool::Pool`], which
 //! says where a worker finds its next task, and gets the rest from [`pool::PoolCore`].
 
+pub mod close;
 pub mod context;
 pub mod errand;
 pub mod idle;
 pub mod inline_fn;
 pub mod notifier;
+pub mod ownership;
 pub mod pool;
 pub mod queue;
 pub mod room;
@@ -30,17 +32,18 @@ mod forward;
 mod histogram;
 mod hooks;
 mod lifecycle;
-mod ownership;
 mod panic;
 mod sampler;
 mod service;
 mod stats;
 mod thread_name;
 mod tuning;
+mod waits;
 
 pub use batch::any::InvokeAnyError;
 pub use batch::completion::{Completion, CompletionService};
 pub use cancel::{Cancelled, is_cancelled, sleep};
+pub use close::CloseReport;
 pub use error::{RejectReason, Rejected, SettingError};
 pub use executor::{Executor, ExecutorHandle};
 pub use histogram::Histogram;
@@ -48,6 +51,6 @@ pub use hooks::{Hooks, TaskInfo, ThreadBody};
 pub use lifecycle::RunState;
 pub use ownership::{Owner, Shared};
 pub use panic::Panic;
-pub use service::{CloseReport, ExecutorService};
+pub use service::ExecutorService;
 pub use stats::{Stats, WorkerStats};
 pub use task::{Canceller, Task, TaskBuilder, TaskError, TaskHandle};

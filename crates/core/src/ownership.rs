@@ -1,17 +1,19 @@
 //! The difference between a pool and a handle to it.
 
+use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::pool::Pool;
-use crate::{ExecutorHandle, ExecutorService, RunState};
+use crate::{ExecutorHandle, ExecutorService, RunState, close};
 
 /// Marks the value that owns its pool: the one that a constructor returns.
 ///
 /// Dropping it shuts the pool down, cancels timers that are not yet due, and waits for accepted
-/// tasks. It does not wait on the pool's own thread, during a panic, or after `shutdown_now` or
-/// `close`.
+/// tasks. It never waits for work that may need the dropping thread: not as a capture of a task that
+/// is dropped unrun, and not in the work of this pool, of its `run_on` pool or of a pool that one of
+/// its tasks waits for. Nor does it wait during a panic, or after `shutdown_now` or `close`. The
+/// pool then drains in the background.
 #[derive(Debug)]
 pub struct Owner(ExecutorHandle);
 
@@ -21,13 +23,43 @@ pub struct Shared;
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let stopped = self.0.0.core().state() >= RunState::Stop;
-        self.0.shutdown();
-        self.0.0.on_owner_drop();
-        if !stopped && !std::thread::panicking() {
-            self.0.await_termination(Duration::MAX);
+        end(&self.0);
+    }
+}
+
+/// Does what dropping the pool's owner does, and says whether that waited until the end.
+pub fn end(pool: &ExecutorHandle) -> bool {
+    let core = pool.0.core();
+    let waits = core.state() < RunState::Stop && may_wait() && !core.is_own_thread();
+    // A `close` that lets go of the owner has promised to run the timers or hand them back.
+    if waits || !close::is_closing(core) {
+        pool.shutdown();
+        pool.0.on_owner_drop();
+    }
+    waits && pool.await_end()
+}
+
+// Orders nothing, so loom need not see it.
+thread_local! { static IS_DROPPING_CAPTURES: Cell<bool> = const { Cell::new(false) }; }
+
+/// Whether an owner that the calling code drops may wait for its pools.
+pub fn may_wait() -> bool {
+    !std::thread::panicking() && !IS_DROPPING_CAPTURES.get()
+}
+
+/// Runs `drop`, which drops the closure of a task that has not run. No owner waits meanwhile: the
+/// task's handle and its pool wait for this, and whoever cancelled or evicted it did not ask to.
+#[inline]
+pub(crate) fn dropping_captures<R>(drop: impl FnOnce() -> R) -> R {
+    struct Restore(bool);
+    impl Drop for Restore {
+        #[inline]
+        fn drop(&mut self) {
+            IS_DROPPING_CAPTURES.set(self.0);
         }
     }
+    let _restore = Restore(IS_DROPPING_CAPTURES.replace(true));
+    drop()
 }
 
 /// What the public type of each kind of pool wraps. `O` is [`Owner`] or [`Shared`].

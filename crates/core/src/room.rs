@@ -69,6 +69,7 @@ pub fn wait(pool: &dyn Pool, task: Task, priority: i32, limit: Deadline) -> Resu
         let mut retry_soon = || (pause(Duration::from_micros(2)), applicant.retry()).1;
         let is_first = !limit.has_passed() && !core.room.is_awaited();
         if !(is_first && SPINNER.with(|spinner| spinner.try_for(SPIN, &mut retry_soon))) {
+            let _wait = core.note_wait();
             core.room.wait_until(limit, || applicant.retry());
         }
     } else if !pool.has_strict_order() {

@@ -5,13 +5,14 @@ use std::thread;
 use std::time::Duration;
 
 use crate::batch::Batch;
+use crate::close::{Close, CloseReport};
 use crate::notifier::Notifier;
+use crate::pool::Pool;
 use crate::sync::Mutex;
-use crate::task::Queueing;
 use crate::time::Deadline;
 use crate::{
-    CompletionService, Executor, InvokeAnyError, Rejected, RunState, Stats, Task, TaskError,
-    WorkerStats, cancel, threads,
+    CompletionService, Executor, ExecutorHandle, InvokeAnyError, Rejected, RunState, Stats, Task,
+    TaskError, WorkerStats, cancel, threads,
 };
 
 /// Runs batches on a pool, watches it and ends it. Every [`Executor`] implements it.
@@ -86,14 +87,7 @@ pub trait ExecutorService: Executor {
 
     /// Refuses new tasks from now on. Accepted ones still run; this does not wait for them.
     fn shutdown(&self) {
-        let pool = &*self.erased().0;
-        if pool.is_permanent() {
-            return;
-        }
-        pool.core().lifecycle.advance(RunState::Shutdown);
-        pool.on_shutdown();
-        pool.core().room.notify_all();
-        pool.core().try_terminate();
+        self.erased().shut_down_with(|pool| pool.on_shutdown());
     }
 
     /// Refuses new tasks, asks running ones to stop (see [`is_cancelled`](crate::is_cancelled)),
@@ -105,9 +99,7 @@ pub trait ExecutorService: Executor {
         }
         let core = pool.core();
         core.lifecycle.advance(RunState::Stop);
-        let mut unstarted = pool.drain();
-        unstarted.retain(Task::give_back);
-        core.counters.returned.add(unstarted.len() as u64);
+        let unstarted = core.hand_back(pool.drain());
         cancel::interrupt(core);
         pool.on_shutdown();
         core.room.notify_all();
@@ -127,7 +119,7 @@ pub trait ExecutorService: Executor {
             return false;
         }
         let core = self.erased().0.core();
-        let threads = &core.threads;
+        let (threads, _wait) = (&core.threads, core.note_wait());
         let has_ended = || core.state() == RunState::Terminated && threads.have_all_left();
         let ended = !core.is_own_thread()
             && threads
@@ -142,22 +134,12 @@ pub trait ExecutorService: Executor {
     /// Shuts down, waits up to `timeout` for accepted tasks, and then calls
     /// [`shutdown_now`](Self::shutdown_now). It does not wait for tasks that are running by then.
     ///
+    /// Timers that are due after the deadline are not waited for: they are handed back as soon as
+    /// nothing else is left. No task's captures are dropped on the calling thread.
+    ///
     /// The pool's own thread cannot wait for it, so there this calls `shutdown_now` at once.
     fn close(&self, timeout: Duration) -> CloseReport {
-        self.shutdown();
-        let terminated = self.await_termination(timeout);
-        // Some tasks stop as soon as they are asked to.
-        let running_at_deadline = self.stats().active;
-        let unstarted = if terminated {
-            Vec::new()
-        } else {
-            self.shutdown_now()
-        };
-        CloseReport {
-            terminated,
-            unstarted,
-            still_running: self.stats().active.max(running_at_deadline),
-        }
+        Close::begin(self.erased(), timeout).finish()
     }
 
     /// Like [`close`](Self::close), for async code. The pool closes whether or not the future is
@@ -168,12 +150,13 @@ pub trait ExecutorService: Executor {
         &self,
         timeout: Duration,
     ) -> impl Future<Output = CloseReport> + Send + 'static + use<Self> {
-        self.shutdown();
+        let begun = Arc::new(Mutex::new(Some(Close::begin(self.erased(), timeout))));
         let outcome = Arc::new((Mutex::new(None), Notifier::default()));
-        let (pool, shared) = (self.erased().clone(), outcome.clone());
+        let shared = outcome.clone();
         let close = move || {
-            let report = pool.close(timeout);
-            *shared.0.lock() = Some(report);
+            let begun = begun.lock().take();
+            let report = begun.map(Close::finish);
+            *shared.0.lock() = report;
             shared.1.notify_all();
         };
         let (closer, errand) = (
@@ -232,21 +215,23 @@ pub trait ExecutorService: Executor {
     }
 
     /// A handle to this pool that does not say which kind it is.
-    fn executor_handle(&self) -> crate::ExecutorHandle {
+    fn executor_handle(&self) -> ExecutorHandle {
         self.erased().clone()
     }
 }
 
 impl<E: Executor + ?Sized> ExecutorService for E {}
 
-/// What [`ExecutorService::close`] left undone.
-#[derive(Debug)]
-#[non_exhaustive]
-pub struct CloseReport {
-    /// Whether every task ended and every thread exited in time.
-    pub terminated: bool,
-    /// The tasks that never started. Dropping them cancels them.
-    pub unstarted: Vec<Task>,
-    /// How many tasks were still running. They have been asked to stop.
-    pub still_running: usize,
+impl ExecutorHandle {
+    /// Shuts the pool down. `tell` lets its kind know.
+    pub(crate) fn shut_down_with(&self, tell: impl FnOnce(&dyn Pool)) {
+        let pool = &*self.0;
+        if pool.is_permanent() {
+            return;
+        }
+        pool.core().lifecycle.advance(RunState::Shutdown);
+        tell(pool);
+        pool.core().room.notify_all();
+        pool.core().try_terminate();
+    }
 }

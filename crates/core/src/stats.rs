@@ -25,7 +25,8 @@ pub struct Stats {
     pub max_size: usize,
     /// Threads that are running a task.
     pub active: usize,
-    /// Tasks that wait for a thread, or for their time.
+    /// Tasks that wait for a thread, or for their time. A timer counts until its `run_on` pool has
+    /// started it.
     pub queued: usize,
     /// How many tasks may wait, or `None` for no limit.
     pub queue_capacity: Option<usize>,
@@ -35,7 +36,7 @@ pub struct Stats {
     pub panicked: u64,
     /// Tasks that were refused and handed back.
     pub rejected: u64,
-    /// Tasks that the rejection policy threw away.
+    /// Tasks that the rejection policy threw away, and timers that their `run_on` pool dropped.
     pub discarded: u64,
     /// Tasks cancelled before they started.
     pub cancelled: u64,

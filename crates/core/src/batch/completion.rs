@@ -186,8 +186,10 @@ impl<T> CompletionService<T> {
             }
             let has_news = || self.ended.has_numbers.load(Relaxed) || give_up();
             blocking(|| {
-                Spinner::with_local(|spinner| spinner.spin_until(has_news))
-                    || self.ended.grew.wait_until(until, has_news)
+                if !Spinner::with_local(|spinner| spinner.spin_until(has_news)) {
+                    let _wait = self.executor.0.core().note_wait();
+                    self.ended.grew.wait_until(until, has_news);
+                }
             });
             drop(errand);
         }

@@ -7,9 +7,11 @@ use std::fmt;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+pub use crate::forward::Label;
 pub use crate::ownership::PoolRef;
 pub use crate::sampler::Sampler;
 pub use start::{NotStarted, Started};
+pub use unrun::Cancellation;
 
 use crate::context::{Context, with_worker};
 use crate::counters::Counters;
@@ -21,6 +23,7 @@ use crate::thread_name::ThreadNames;
 use crate::threads::Threads;
 use crate::time::Deadline;
 use crate::tuning::Tuning;
+use crate::waits::Waits;
 use crate::worker::{Retired, Worker};
 use crate::{Panic, Rejected, RunState, SettingError, Stats, Task};
 
@@ -31,6 +34,8 @@ pub enum WhenFull {
     ApplyPolicy,
     /// Only refuse it.
     Refuse,
+    /// Queue it unless the queue is this far over its capacity, and otherwise refuse it.
+    Exceed(u32),
 }
 
 /// A kind of pool: where tasks wait, and where a worker finds its next one.
@@ -90,6 +95,24 @@ pub trait Pool: Send + Sync + 'static {
 
     /// The owner is being dropped: cancel what would keep it waiting (guarantee 8).
     fn on_owner_drop(&self) {}
+
+    /// Like `on_shutdown`, for a caller that must drop no task.
+    fn on_close(&self) -> Option<Cancellation> {
+        self.on_shutdown();
+        None
+    }
+
+    /// Whether work is left, and all of it is timers that are due after `deadline`. Notify
+    /// [`PoolCore::idle`] when this becomes true after shutdown.
+    fn has_only_timers_after(&self, _deadline: Deadline) -> bool {
+        false
+    }
+
+    /// Calls `run`, in which a joiner on the `run_on` pool runs a task of this one. The pool is not
+    /// idle meanwhile.
+    fn while_joiner_runs(&self, run: &mut dyn FnMut()) {
+        run();
+    }
 }
 
 /// The run state, threads, hooks and counters of one pool.
@@ -104,6 +127,7 @@ pub struct PoolCore {
     /// The last thread id used. Held for a whole start, so that there is one starter at a time.
     starter: CachePadded<Mutex<u64>>,
     pub(crate) counters: CachePadded<Counters>,
+    pub(crate) waits: Waits,
     /// For those who wait until [`Pool::is_idle`].
     pub idle: Notifier,
     /// For those who wait to submit. A pool that can be full notifies it when it gains room.
@@ -136,6 +160,7 @@ impl PoolCore {
             threads: Arc::default(),
             starter: CachePadded::default(),
             counters: CachePadded::default(),
+            waits: Waits::default(),
             idle: Notifier::default(),
             room: Notifier::default(),
         })));
@@ -197,7 +222,7 @@ impl PoolCore {
 
     /// Waits until the pool is idle, and says whether it was in time. Its own thread gets `false`.
     pub fn wait_idle(&self, deadline: Deadline) -> bool {
-        let pool = self.pool();
+        let (pool, _wait) = (self.pool(), self.note_wait());
         !self.is_own_thread() && self.idle.wait_until(deadline, || pool.is_idle())
     }
 

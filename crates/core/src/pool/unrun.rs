@@ -3,8 +3,38 @@
 use std::io;
 
 use super::PoolCore;
-use crate::task::{Body, Claim, Host, Kind};
-use crate::{Panic, RejectReason, Rejected, Task};
+use crate::task::{Body, Claim, Host, Kind, Queueing};
+use crate::{Panic, RejectReason, Rejected, Task, close};
+
+/// Tasks that a shutdown has taken out of the queue, and that are yet to be cancelled.
+#[must_use]
+pub struct Cancellation {
+    tasks: Vec<Task>,
+    _guard: Box<dyn Send>,
+}
+
+impl Cancellation {
+    /// `guard` is dropped after the tasks, and should keep their pool from terminating.
+    pub fn new(tasks: Vec<Task>, guard: impl Send + 'static) -> Self {
+        let _guard = Box::new(guard);
+        Self { tasks, _guard }
+    }
+
+    /// Cancels the tasks, which drops their captures. Hold no lock.
+    pub fn finish(self, pool: &PoolCore) {
+        self.tasks.into_iter().for_each(|task| pool.cancel(task));
+    }
+
+    pub(crate) fn into_tasks(self) -> Vec<Task> {
+        self.tasks
+    }
+}
+
+impl std::fmt::Debug for Cancellation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Cancellation").field(&self.tasks).finish()
+    }
+}
 
 impl PoolCore {
     /// The error that hands `task` back.
@@ -21,6 +51,14 @@ impl PoolCore {
     #[cold]
     pub fn count_rejected(&self) {
         self.counters.rejected.add(1);
+        close::count_follow_up();
+    }
+
+    /// Counts tasks that have left the queue as returned, less those whose handles have claimed them.
+    pub(crate) fn hand_back(&self, mut tasks: Vec<Task>) -> Vec<Task> {
+        tasks.retain(Task::give_back);
+        self.counters.returned.add(tasks.len() as u64);
+        tasks
     }
 
     /// Passes on the answer to a submitter, and counts it if it is a refusal.

@@ -174,7 +174,8 @@ impl<T> TaskHandle<T> {
             self.submission().expire_if_late();
             return self.try_take().unwrap_or(Err(TaskError(Kind::TimedOut)));
         }
-        let waker = thread_waker();
+        let pool = self.pool.clone();
+        let (waker, _wait) = (thread_waker(), pool.core().note_wait());
         loop {
             if let Poll::Ready(outcome) = self.poll_outcome(&waker) {
                 return outcome;

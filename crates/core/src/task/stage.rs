@@ -4,6 +4,7 @@ use std::mem;
 
 use super::error::{Kind, TaskError};
 use crate::Panic;
+use crate::ownership::dropping_captures;
 
 pub(super) enum Stage<F, T> {
     Waiting(F),
@@ -45,7 +46,7 @@ impl<F: FnOnce() -> T + Send, T: Send> AnyStage for Stage<F, T> {
     fn discard(&mut self, why: Kind) -> Option<Panic> {
         match mem::replace(self, Self::Ended(Err(TaskError(why)))) {
             Self::Ended(Err(error)) => error.into_panic().ok(),
-            other => Panic::catch(|| drop(other)).err(),
+            other => dropping_captures(|| Panic::catch(|| drop(other)).err()),
         }
     }
 }

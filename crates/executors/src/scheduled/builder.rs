@@ -114,8 +114,9 @@ impl ScheduledThreadPoolBuilder {
 
     /// Runs due tasks on `pool`, so that a slow one delays no other timer.
     ///
-    /// They are offered as by `try_execute`. A task that `pool` refuses or drops counts as
-    /// discarded: a one-off timer's handle says so, and a periodic task misses that tick, or ends
+    /// While `pool` is full they wait for room, in order, whatever its rejection policy. A task that
+    /// `pool` evicts, or refuses because it has been shut down or can start no thread at all, counts
+    /// as discarded: a one-off timer's handle says so, and a periodic task misses that tick, or ends
     /// if `pool` has been shut down. Panics and counts go to the scheduled pool, and the task hooks
     /// that run are those of `pool`.
     pub fn run_on(mut self, pool: &impl Executor) -> Self {

@@ -7,7 +7,8 @@ use super::clock::Time;
 /// What a fixed-rate task does about ticks that passed before its last run had ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum MissedTicks {
-    /// Runs once for each of them, back to back, so that the number of runs comes out right.
+    /// Runs once for each of them, so that the number of runs comes out right. Other timers that
+    /// are due go in between.
     #[default]
     CatchUp,
     /// Leaves them out, and runs at the next tick of the original schedule.
@@ -72,7 +73,7 @@ impl Cadence {
         }
     }
 
-    /// The position after a run that another pool did not take. It lies in the future, or a full
+    /// The position after a run that another pool has dropped. It lies in the future, or that
     /// pool would be asked again at once.
     pub fn after_refusal(self, last: Position, now: Time) -> Position {
         let counted = last.behind > 0;

@@ -16,7 +16,8 @@ use super::series::Series;
 
 /// A pool that runs tasks after a delay, at an instant, or again and again.
 ///
-/// Tasks start in order of due time, then of submission, and never early. `execute` and `submit`
+/// Tasks start in order of due time, then of submission, and never early, except that a periodic task
+/// that has fallen behind lets the other due timers go between its runs. `execute` and `submit`
 /// make timers that are due at once, and priorities are ignored. The queue has no limit, so a task
 /// is refused only after shutdown or when the pool can start no thread at all.
 ///
@@ -135,7 +136,7 @@ impl<O> ScheduledThreadPoolExecutor<O> {
     }
 
     /// How long the first pending timer has been due, or zero. It grows while slow tasks hold all
-    /// of the pool's threads.
+    /// of the pool's threads, or while the timer waits for its `run_on` pool to start it.
     pub fn lag(&self) -> Duration {
         self.engine.lag()
     }

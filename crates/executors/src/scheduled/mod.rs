@@ -8,10 +8,10 @@ mod cadence;
 mod clock;
 mod engine;
 mod executor;
-mod forward;
 mod handle;
 #[cfg(all(test, poolworks_loom))]
 mod models;
+mod overdue;
 mod periodic;
 mod series;
 mod slab;

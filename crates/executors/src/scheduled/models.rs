@@ -3,8 +3,10 @@
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use poolworks_core::sync::model;
+use poolworks_core::sync::{model, stop_exploring};
 use poolworks_core::{Executor, ExecutorService};
+
+use crate::{Queue, ThreadPoolExecutor};
 
 use super::{ManualClock, ScheduledThreadPoolExecutor};
 
@@ -90,5 +92,39 @@ fn waiting_for_idleness_misses_no_task() {
         let task = pool.submit(|| ()).unwrap();
         assert!(pool.wait_idle(Duration::MAX));
         assert!(task.is_finished());
+    });
+}
+
+/// A pool whose timers run on another, whose only thread is busy with a task that ends when it likes.
+fn pool_on_busy_pool() -> (ScheduledThreadPoolExecutor, ThreadPoolExecutor) {
+    let builder = ThreadPoolExecutor::builder().core_size(1).max_size(1);
+    let work = builder.queue(Queue::Synchronous).build().unwrap();
+    let builder = ScheduledThreadPoolExecutor::builder().clock(&ManualClock::new());
+    let pool = builder.run_on(&work).build().unwrap();
+    work.execute(|| ()).unwrap();
+    (pool, work)
+}
+
+#[test]
+fn a_timer_that_waits_for_room_hears_of_it() {
+    model(2, || {
+        let (pool, work) = pool_on_busy_pool();
+        pool.submit(|| ()).unwrap().join().unwrap();
+        stop_exploring();
+        drop((pool, work));
+    });
+}
+
+#[test]
+fn shutdown_now_races_the_wait_for_room_and_loses_no_timer() {
+    model(2, || {
+        let (pool, work) = pool_on_busy_pool();
+        pool.execute(|| ()).unwrap();
+        let returned = pool.shutdown_now().len() as u64;
+        assert!(pool.await_termination(Duration::MAX));
+        let stats = pool.stats();
+        assert_eq!(returned + stats.completed + stats.cancelled, 1);
+        stop_exploring();
+        drop((pool, work));
     });
 }

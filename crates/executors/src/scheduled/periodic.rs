@@ -199,7 +199,7 @@ impl<T> PeriodicHandle<T> {
     }
 
     /// How many ticks passed before the run ahead of them had ended, whether or not they were made
-    /// up for, or were refused by the pool that runs the task.
+    /// up for, or were dropped by the pool that runs the task.
     pub fn missed_ticks(&self) -> u64 {
         self.series().state().position.missed
     }

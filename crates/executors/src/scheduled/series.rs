@@ -151,7 +151,7 @@ impl<T: Send + 'static> Runner<T> {
         let started = clock.now();
         let result = Panic::catch(&mut self.body);
         series.state.lock().runs += 1;
-        let next = |last| series.cadence.after_run(last, started, clock.now());
+        let next = |last, now| series.cadence.after_run(last, started, now);
         match result {
             Ok(ControlFlow::Continue(())) => self.repeat(next),
             Ok(ControlFlow::Break(value)) => self.end(Some(Ok(value))),
@@ -165,31 +165,32 @@ impl<T: Send + 'static> Runner<T> {
         }
     }
 
-    /// A run that the other pool did not take is a missed tick. Anything else is the end.
+    /// A run that the other pool evicted, or had no thread for, is a missed tick. Anything else is the end.
     fn dropped_unrun(self: Box<Self>) {
         let series = self.series.clone();
         let (pool, turn) = (&series.pool, series.turn.get());
         let is_open = |other: &dyn Pool| other.core().state() == RunState::Running;
         if pool.core().run_on().is_some_and(is_open) && turn.is_some_and(|&t| pool.may_start(t)) {
-            self.repeat(|last| series.cadence.after_refusal(last, pool.clock().now()));
+            self.repeat(|last, now| series.cadence.after_refusal(last, now));
         } else {
             self.end(None);
         }
     }
 
-    fn repeat(self: Box<Self>, next: impl FnOnce(Position) -> Position) {
+    fn repeat(self: Box<Self>, next: impl FnOnce(Position, Time) -> Position) {
         let series = self.series.clone();
         let mut state = series.state.lock();
         let Some(&turn) = series.turn.get().filter(|_| !state.closed) else {
             drop(state);
             return self.end(None);
         };
-        state.position = next(state.position);
+        let now = series.pool.clock().now();
+        state.position = next(state.position, now);
         let due = state.position.due;
         let (task, run) = self.into_task();
         let previous = state.current.replace(run);
         drop((state, previous));
-        if let Err(task) = series.pool.repeat(task, due, turn) {
+        if let Err(task) = series.pool.repeat(task, due, turn, now) {
             series.close();
             drop(task);
         }

@@ -1,4 +1,5 @@
-//! The pending timers: their tasks in a [`Slab`], and their order in an [`Agenda`].
+//! The pending timers: their tasks in a [`Slab`], and their order in an [`Agenda`] or, for periodic
+//! tasks that have fallen behind, in [`Overdue`].
 //!
 //! Most timers are cancelled or have their handle dropped, and neither needs the allocation and
 //! the atomic operations of a task that can be joined. So a one-off timer starts *dormant*, as a
@@ -18,7 +19,9 @@
 //! - M3. While tombstones outnumber live entries by over [`SLACK`], each removal sweeps about one
 //!   run. A round of sweeps removes every tombstone that existed when it began, so the cost per
 //!   tombstone is constant.
+//! - M4. A timer that has been sent to another pool is pending, and live, until it starts there.
 
+use std::collections::BTreeMap;
 use std::hint::black_box;
 use std::mem;
 
@@ -28,6 +31,7 @@ use poolworks_core::task::{AnyHandle, Deferred, Queueing};
 
 use super::agenda::{Agenda, RUN};
 use super::clock::Time;
+use super::overdue::Overdue;
 use super::slab::Slab;
 
 const SLACK: usize = RUN / 8;
@@ -56,6 +60,13 @@ pub(super) struct Entry {
     pub ticket: Ticket,
 }
 
+/// Names one offer of a timer to another pool (M4).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Sent {
+    offer: u64,
+    pub entry: Entry,
+}
+
 pub(super) struct Stored {
     turn: Turn,
     content: Content,
@@ -74,6 +85,9 @@ pub(super) struct Timers {
     agenda: Agenda,
     live: usize,
     turns: u64,
+    overdue: Overdue,
+    sent: BTreeMap<Sent, Task>,
+    offers: u64,
 }
 
 impl Slab<Stored> {
@@ -111,6 +125,13 @@ impl Content {
     }
 }
 
+/// Marks a task as queued. Returns `false` if its handle had claimed it, and so will not withdraw it.
+#[inline]
+fn enqueue(task: &Task) -> bool {
+    task.enqueue();
+    !(task.is_tombstone() && task.dequeue())
+}
+
 impl Timers {
     /// The number of timers that are pending (M2).
     #[inline]
@@ -139,19 +160,60 @@ impl Timers {
     /// Adds a task, unless its handle has claimed it already.
     #[inline]
     pub fn push(&mut self, due: Time, turn: Turn, task: Task) {
-        task.enqueue();
-        if !(task.is_tombstone() && task.dequeue()) {
+        if enqueue(&task) {
             self.insert(due, turn, Content::Task(task));
+        }
+    }
+
+    /// Like `push`, for a periodic task's run that is due already.
+    pub fn push_overdue(&mut self, due: Time, turn: Turn, task: Task) {
+        if self.overdue.len() > 2 * self.live + SLACK {
+            self.overdue.retain(|run| self.slab.keep(run));
+        }
+        if enqueue(&task) {
+            let ticket = self.store(turn, Content::Task(task));
+            self.overdue.push(Entry { due, ticket });
         }
     }
 
     #[inline(always)]
     fn insert(&mut self, due: Time, turn: Turn, content: Content) -> Ticket {
-        let slot = self.slab.insert(Stored { turn, content });
-        let ticket = Ticket { turn, slot };
+        let ticket = self.store(turn, content);
         self.agenda.push(Entry { due, ticket });
-        self.live += 1;
         ticket
+    }
+
+    #[inline(always)]
+    fn store(&mut self, turn: Turn, content: Content) -> Ticket {
+        let slot = self.slab.insert(Stored { turn, content });
+        self.live += 1;
+        Ticket { turn, slot }
+    }
+
+    /// Keeps a timer that has just been taken, for another pool to `receive` (M4).
+    pub fn send(&mut self, entry: Entry, task: Task) -> Sent {
+        self.offers += 1;
+        let offer = self.offers;
+        let sent = Sent { offer, entry };
+        if enqueue(&task) {
+            self.live += 1;
+            self.sent.insert(sent, task);
+        }
+        sent
+    }
+
+    /// Takes a timer that was sent, unless it has left in some other way.
+    pub fn receive(&mut self, sent: Sent) -> Option<Task> {
+        let task = self.sent.remove(&sent).filter(Task::dequeue)?;
+        self.live -= 1;
+        Some(task)
+    }
+
+    /// Undoes `send`, and leaves the timer in its place by due time.
+    pub fn put_back(&mut self, sent: Sent) {
+        if let Some(task) = self.receive(sent) {
+            self.push(sent.entry.due, sent.entry.ticket.turn, task);
+        }
     }
 
     #[inline]
@@ -220,17 +282,29 @@ impl Timers {
         Some(task)
     }
 
-    /// When the first pending timer is due.
+    /// When the first pending timer is due, wherever it waits.
     pub fn next_due(&mut self) -> Option<Time> {
-        self.due_after_skipping(usize::MAX)
+        while let Some(first) = self.sent.first_entry()
+            && first.get().is_tombstone()
+        {
+            first.remove();
+        }
+        while self.overdue.first().is_some_and(|run| !self.slab.keep(run)) {
+            self.overdue.pop();
+        }
+        let sent = self.sent.keys().next().map(|sent| sent.entry);
+        let firsts = [sent, self.overdue.first(), self.first_in_agenda(usize::MAX)];
+        firsts.into_iter().flatten().map(|first| first.due).min()
     }
 
-    /// Like `next_due`, but may be earlier where that would take long.
+    /// When `pop_due`, which has just given nothing, may give more. That can be too early, where
+    /// finding out would take long.
     pub fn next_wakeup(&mut self) -> Option<Time> {
-        self.due_after_skipping(4 * RUN)
+        self.first_in_agenda(4 * RUN).map(|first| first.due)
     }
 
-    fn due_after_skipping(&mut self, tombstones: usize) -> Option<Time> {
+    /// The agenda's first entry, after skipping at most so many `tombstones`.
+    fn first_in_agenda(&mut self, tombstones: usize) -> Option<Entry> {
         for _ in 0..tombstones {
             let first = self.agenda.least()?;
             if self.slab.keep(first) {
@@ -238,10 +312,30 @@ impl Timers {
             }
             self.agenda.remove(first);
         }
-        self.agenda.least().map(|first| first.due)
+        self.agenda.least()
     }
 
-    /// Takes the first pending timer if it is due by `now`.
+    #[inline]
+    pub fn has_overdue(&self) -> bool {
+        !self.overdue.is_empty()
+    }
+
+    /// Takes the first overdue run if its turn has come. `now` must be a fresh reading.
+    pub fn pop_overdue(&mut self, now: Time, core: &PoolCore) -> Option<(Entry, Task)> {
+        while self.has_overdue() {
+            let timer = self.first_in_agenda(usize::MAX);
+            if self.overdue.yields_to(timer, (now, Turn(self.turns | 1))) {
+                break;
+            }
+            let run = self.overdue.pop()?;
+            if let Some(task) = self.take(run.ticket, core) {
+                return Some((run, task));
+            }
+        }
+        None
+    }
+
+    /// Takes the agenda's first pending timer if it is due by `now`.
     #[inline(always)]
     pub fn pop_due(&mut self, now: Time, core: &PoolCore) -> Option<(Entry, Task)> {
         loop {
@@ -263,14 +357,20 @@ impl Timers {
     /// Takes the pending timers that are `chosen`, in order.
     pub fn extract(&mut self, chosen: impl Fn(Entry) -> bool, core: &PoolCore) -> Vec<Task> {
         let mut entries = Vec::new();
-        self.agenda.retain(|entry| {
+        let mut stays = |entry| {
             let is_chosen = chosen(entry);
             entries.extend(is_chosen.then_some(entry));
             !is_chosen && self.slab.keep(entry)
-        });
+        };
+        self.agenda.retain(&mut stays);
+        self.overdue.retain(&mut stays);
         entries.sort_unstable();
+        let mut sent: Vec<_> = self.sent.keys().copied().collect();
+        sent.retain(|sent| chosen(sent.entry));
+        let mut tasks: Vec<_> = sent.into_iter().filter_map(|s| self.receive(s)).collect();
         let take = |entry: Entry| self.take(entry.ticket, core);
-        entries.into_iter().filter_map(take).collect()
+        tasks.extend(entries.into_iter().filter_map(take));
+        tasks
     }
 
     /// Notes that a timer has been taken out of the queue through its handle (M2).

@@ -5,6 +5,8 @@
 //!   wakes it.
 //! - W2. While a timer is pending and a worker sleeps, there is a leader or a worker on its way to
 //!   the lock. Whoever adds a timer, or leaves the waiting to run a task or to retire, sees to that.
+//! - W3. While a worker forwards a timer to another pool, no other can. So it stands in for the
+//!   leader, and may sleep untimed until that pool has room.
 
 use std::sync::Arc;
 
@@ -18,6 +20,8 @@ pub(super) struct Waiting {
     leader: IdleList,
     leader_wakes: Time,
     followers: IdleList,
+    /// At most one (W3).
+    forwarder: IdleList,
     /// Workers that have been woken and have yet to take the lock.
     called: usize,
 }
@@ -40,6 +44,17 @@ impl Waiting {
                 Role::Follower
             }
         }
+    }
+
+    /// Lists the worker that has a due timer for a full pool.
+    pub fn wait_for_room(&mut self, sleeper: &Arc<Sleeper>) {
+        let _ = self.forwarder.push(sleeper);
+    }
+
+    /// Calls the worker that waits for room, if there is one.
+    pub fn call_forwarder(&mut self) -> Call {
+        self.called += self.forwarder.len();
+        self.forwarder.call()
     }
 
     /// Takes a leader whose time has come off the list. On `false` it has been called meanwhile.
@@ -86,6 +101,7 @@ impl Waiting {
     pub fn call_all(&mut self) -> Vec<Call> {
         let mut calls = self.followers.call_all();
         calls.append(&mut self.leader.call_all());
+        calls.append(&mut self.forwarder.call_all());
         self.called += calls.len();
         calls
     }

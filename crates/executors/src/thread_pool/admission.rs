@@ -54,10 +54,12 @@ impl Engine {
             return Route::Queue;
         };
         let spare = inbox.crew.spare();
-        if spare > workers.saturating_sub(max) && queue == Queue::Synchronous {
-            Route::HandOff
-        } else if spare > workers.saturating_sub(max) && inbox.len() <= capacity {
-            Route::Displace
+        // Tasks beyond the capacity have the first claim on free workers.
+        if spare > workers.saturating_sub(max) + inbox.len().saturating_sub(capacity) {
+            match queue {
+                Queue::Synchronous => Route::HandOff,
+                _ => Route::Displace,
+            }
         } else if may_start && workers < max {
             Route::Start(max)
         } else {
@@ -128,8 +130,12 @@ impl Engine {
                     let head = locked.pop().expect("nobody can withdraw the new task yet");
                     locked.inbox.crew.promise(head)
                 }
+                Route::Full if self.may_exceed(&mut locked.inbox, when_full) => {
+                    locked.inbox.push(task, priority);
+                    locked.inbox.crew.call_if_none_searches()
+                }
                 // No policy can help a pool that has no thread.
-                Route::Full if when_full == WhenFull::Refuse || self.core.workers() == 0 => {
+                Route::Full if when_full != WhenFull::ApplyPolicy || self.core.workers() == 0 => {
                     drop(locked);
                     return Err(self.refuse(task, no_thread));
                 }
@@ -149,6 +155,14 @@ impl Engine {
             drop(call);
             return Ok(());
         }
+    }
+
+    fn may_exceed(&self, inbox: &mut Inbox<'_, State>, when_full: WhenFull) -> bool {
+        let (WhenFull::Exceed(by), Some(capacity)) = (when_full, inbox.config.queue.capacity())
+        else {
+            return false;
+        };
+        self.core.workers() > 0 && inbox.has_room(capacity.saturating_add(by as usize))
     }
 
     /// Gives busy workers a moment to become free before a hand-off pool grows, while that has

@@ -4,22 +4,34 @@ use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{fmt, mem, thread};
 
+use poolworks_core::close::{Closing, Losses};
 use poolworks_core::time::Deadline;
-use poolworks_core::{ExecutorService, Task};
+use poolworks_core::{ExecutorHandle, ExecutorService, RunState, Task, ownership};
 
 use super::member::Typed;
 use super::{Member, Owned, PoolSetHandle, Removal};
 use crate::text::Quoted;
 
 /// What [`close`](PoolSetHandle::close) left undone. It shows as one line.
+///
+/// ```
+/// # use poolworks_pool_set::PoolSet;
+/// # use std::time::Duration;
+/// let pools = PoolSet::new("pools: { timers: { type: scheduled } }".parse()?)?;
+/// pools.scheduled("timers")?.schedule(Duration::from_secs(3600), || ())?;
+/// let report = pools.close(Duration::from_secs(60)); // returns at once
+/// assert!(!report.is_clean());
+/// assert_eq!(report.to_string(), "pool `timers`: 0 still running, 1 never started");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct PoolSetCloseReport {
-    /// The pools that had work left at the deadline, removed ones first, in the shutdown order.
+    /// The pools that had work left or lost some, removed ones first, in the shutdown order.
     pub unfinished: Vec<Unfinished>,
 }
 
-/// The work that one pool had left at the deadline.
+/// The work that one pool had left at the deadline, or lost while the set closed.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Unfinished {
@@ -29,32 +41,50 @@ pub struct Unfinished {
     /// carries on, and whose queued tasks count here too. In a fork-join pool where only callers
     /// of `invoke` or `scope` were at work, it is 1.
     pub still_running: usize,
-    /// The tasks that never started. Dropping them cancels them.
+    /// The tasks that never started, timers due after the deadline included. Dropping them cancels
+    /// them.
     pub unstarted: Vec<Task>,
+    /// How many of its tasks were discarded while the set closed.
+    pub discarded: u64,
+    /// How many submissions by its tasks, to any pool, were refused while the set closed. Those of
+    /// callers outside the set count nowhere: refusing them is what closing is for.
+    pub refused_follow_ups: u64,
 }
 
 impl Unfinished {
     /// Closes the pool. One that is idle at the deadline has lost nothing, although its threads may
     /// not have exited yet.
-    fn after_closing(member: &Member, deadline: Deadline) -> Option<Self> {
+    fn after_closing(member: &Member, deadline: Deadline) -> Self {
         let (executor, timeout) = (&member.executor, time_left(deadline));
-        let (counted, unstarted) = if !member.is_global {
+        let (has_ended, counted, unstarted) = if !member.is_global {
             let left = executor.close(timeout);
-            (left.still_running, left.unstarted)
+            (left.terminated, left.still_running, left.unstarted)
         } else if executor.wait_idle(timeout) {
-            return None;
+            (true, 0, Vec::new())
         } else {
             let stats = executor.stats();
-            (stats.active + stats.queued, Vec::new())
+            (false, stats.active + stats.queued, Vec::new())
         };
         // The figures cover a pool's own threads, but callers work in a fork-join pool too.
-        let is_busy =
-            matches!(member.typed, Typed::ForkJoin(_)) && !executor.wait_idle(Duration::ZERO);
-        let still_running = counted.max(is_busy.into());
-        (still_running > 0 || !unstarted.is_empty()).then(|| Self {
+        let is_busy = !has_ended
+            && matches!(member.typed, Typed::ForkJoin(_))
+            && !executor.wait_idle(Duration::ZERO);
+        Self {
             pool: executor.name().to_owned(),
-            still_running,
+            still_running: counted.max(is_busy.into()),
             unstarted,
+            discarded: 0,
+            refused_follow_ups: 0,
+        }
+    }
+
+    /// Adds the pool's losses, and gives `None` if there is nothing to report.
+    fn with_losses(self, losses: Losses) -> Option<Self> {
+        let has_finished = self.still_running == 0 && self.unstarted.is_empty();
+        (!has_finished || losses != Losses::default()).then_some(Self {
+            discarded: losses.discarded,
+            refused_follow_ups: losses.refused_follow_ups,
+            ..self
         })
     }
 }
@@ -64,7 +94,7 @@ fn time_left(deadline: Deadline) -> Duration {
 }
 
 impl PoolSetCloseReport {
-    /// Whether every accepted task ended in time.
+    /// Whether every accepted task ended in time, and no task's follow-up was refused.
     pub fn is_clean(&self) -> bool {
         self.unfinished.is_empty()
     }
@@ -73,12 +103,12 @@ impl PoolSetCloseReport {
 impl fmt::Display for PoolSetCloseReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let describe = |left: &Unfinished| {
-            format!(
-                "pool {}: {} still running, {} never started",
-                Quoted(&left.pool),
-                left.still_running,
-                left.unstarted.len()
-            )
+            let losses = Losses {
+                discarded: left.discarded,
+                refused_follow_ups: left.refused_follow_ups,
+            };
+            let counts = losses.describe(left.still_running, left.unstarted.len());
+            format!("pool {}: {counts}", Quoted(&left.pool))
         };
         let pools: Vec<_> = self.unfinished.iter().map(describe).collect();
         f.write_str(&if pools.is_empty() {
@@ -94,6 +124,7 @@ impl PoolSetHandle {
     ///
     /// Each pool in the shutdown order refuses new tasks and drains while those after it still accept
     /// work. At the deadline, the rest give up their queued tasks and ask their running ones to stop.
+    /// Timers that are due after the deadline are handed back without being waited for.
     ///
     /// Pools that a reload has removed may still feed the others, so they drain first, but the others
     /// wait for them for at most half of `timeout`.
@@ -105,18 +136,25 @@ impl PoolSetHandle {
         let removed: Vec<_> = (control.removals.iter())
             .flat_map(|removal| removal.members.clone())
             .collect();
+        // A task may own the set. Its drop must not end the pools out of order meanwhile.
+        let _owners = mem::take(&mut control.owners);
         drop(control);
 
+        let snapshot = self.snapshot();
+        let current: Vec<_> = (snapshot.config.shutdown_order().iter())
+            .filter_map(|name| Some(snapshot.get(name)?.1))
+            .collect();
+        let members = || removed.iter().chain(current.iter().copied());
+        let closing = Closing::of(members().map(|member| member.executor.clone()));
         for member in &removed {
             member.executor.await_termination(time_left(halfway));
         }
-        let snapshot = self.snapshot();
-        let current: Vec<_> = (snapshot.config.shutdown_order().iter())
-            .filter_map(|name| Unfinished::after_closing(snapshot.get(name)?.1, deadline))
-            .collect();
-        let unfinished = (removed.iter())
-            .filter_map(|member| Unfinished::after_closing(member, deadline))
-            .chain(current)
+        let close = |member: &Member| Unfinished::after_closing(member, deadline);
+        let of_current: Vec<_> = current.iter().map(|member| close(member)).collect();
+        let of_removed: Vec<_> = removed.iter().map(|member| close(member)).collect();
+        // Only now: a pool that has closed can be the one whose tasks were refused last.
+        let unfinished = (of_removed.into_iter().chain(of_current).zip(members()))
+            .filter_map(|(left, member)| left.with_losses(closing.losses(&member.executor)))
             .collect();
         self.0.control.lock().replace_watchdog(None);
         PoolSetCloseReport { unfinished }
@@ -137,8 +175,9 @@ impl PoolSetHandle {
             .chain(owners.iter().map(|owned| &owned.member))
             .any(|member| member.executor.is_own_thread());
         if was_closed {
-            drop(owners);
-        } else if is_own_thread || thread::panicking() {
+            return;
+        }
+        if is_own_thread || !ownership::may_wait() || !await_in_order(&removals, &owners) {
             // This thread must not wait, yet the order must hold. If no thread can be had, the
             // closure's captures are dropped here.
             let set = self.clone();
@@ -153,21 +192,28 @@ impl PoolSetHandle {
 
     fn drain(&self, removals: Vec<Removal>, owners: Vec<Owned>) {
         // The watchdog stays to tell of a task that holds this up.
+        await_in_order(&removals, &owners);
         removals
             .into_iter()
             .for_each(|removal| join(removal.thread));
-        for owned in owners {
-            if owned.member.is_global {
-                owned.member.executor.wait_idle(Duration::MAX);
-            }
-            drop(owned);
-        }
+        drop(owners);
         let mut control = self.0.control.lock();
         control.replace_watchdog(None);
         let stopping = mem::take(&mut control.stopping);
         drop(control);
         stopping.into_iter().for_each(join);
     }
+}
+
+/// Ends the pools one after another. Returns `false` at the first that may need the calling thread.
+fn await_in_order(removals: &[Removal], owners: &[Owned]) -> bool {
+    let mut removed = removals.iter().flat_map(|removal| &removal.members);
+    let end = |pool: &ExecutorHandle| {
+        // One that was told to stop is not waited for.
+        ownership::end(pool) || pool.stats().state >= RunState::Stop
+    };
+    removed.all(|member| member.executor.await_end())
+        && owners.iter().all(|owned| end(&owned.member.executor))
 }
 
 /// Waits for one of the set's background threads, unless that is the one that drops the set.

@@ -191,3 +191,92 @@ fn dropping_cancels_distant_timers_and_frees_the_callback() {
         assert_eq!(alive.get(), 0);
     });
 }
+
+const HOUR: Duration = Duration::from_secs(3600);
+
+#[test]
+fn a_distant_timer_leaves_the_next_pool_its_time_and_clients_are_no_loss() {
+    watchdog(|| {
+        let pools = set("pools: { timers: { type: scheduled }, work: { type: single } }");
+        let timers = pools.scheduled("timers").unwrap();
+        timers.schedule(2 * HOUR, || ()).unwrap();
+        let work = pools.executor("work").unwrap();
+        let (gate, queued) = (occupy(&work, 1), work.submit(|| ()).unwrap());
+        let closing = thread::spawn(move || pools.close(HOUR));
+        eventually("clients are refused", || work.execute(|| ()).is_err());
+        gate.open();
+        assert_eq!(
+            closing.join().unwrap().to_string(),
+            "pool `timers`: 0 still running, 1 never started"
+        );
+        queued.join().unwrap();
+    });
+}
+
+#[test]
+fn work_that_any_pool_loses_while_the_set_closes_is_reported() {
+    watchdog(|| {
+        let pools = set("pools:
+  first: { type: single }
+  second: { type: single }
+  lossy: { type: fixed, size: 1, queue_capacity: 1, rejection: discard }");
+        let [first, second, lossy] =
+            ["first", "second", "lossy"].map(|name| pools.executor(name).unwrap());
+        let (gate, stuck) = (occupy(&second, 1), occupy(&lossy, 1));
+        (0..5).for_each(|_| lossy.execute(|| ()).unwrap());
+        let follow_up = move || {
+            first.execute(|| ()).unwrap_err();
+            (0..2).for_each(|_| lossy.execute(|| ()).unwrap());
+            stuck.open();
+        };
+        second.execute(follow_up).unwrap();
+        let closing = thread::spawn(move || pools.close(PATIENCE));
+        eventually("the second pool drains", || second.is_shutdown());
+        gate.open();
+        let report = closing.join().unwrap();
+        assert!(!report.is_clean());
+        assert_eq!(
+            report.to_string(),
+            "pool `second`: 0 still running, 0 never started, 1 follow-up refused; \
+             pool `lossy`: 0 still running, 0 never started, 2 discarded"
+        );
+    });
+}
+
+#[test]
+fn a_set_that_its_own_timer_owns_still_ends_in_order() {
+    for closes in [true, false] {
+        watchdog(move || {
+            let pools = set("pools: { timers: { type: scheduled }, sink: { type: single } }");
+            let (handle, timers) = (pools.handle(), pools.scheduled("timers").unwrap());
+            let (gate, sink) = (occupy(&timers.executor_handle(), 1), pools.executor("sink"));
+            let handed_on = timers.submit(|| sink.unwrap().execute(|| ()).is_ok());
+            let heartbeat = timers.schedule_at_fixed_rate(HOUR, HOUR, move || _ = &pools);
+            let heartbeat = heartbeat.unwrap();
+            let closing = closes.then(|| thread::spawn(move || handle.close(PATIENCE)));
+            assert!(closes || heartbeat.cancel());
+            assert!(heartbeat.join().unwrap_err().is_cancelled());
+            gate.open();
+            assert!(handed_on.unwrap().join().unwrap());
+            assert!(closing.is_none_or(|closing| closing.join().unwrap().is_clean()));
+            assert!(timers.await_termination(PATIENCE));
+        });
+    }
+}
+
+#[test]
+fn a_set_dropped_by_a_task_that_it_joins_still_ends_in_order() {
+    watchdog(|| {
+        let pools = set("pools: { source: { type: single }, sink: { type: single } }");
+        let [source, sink] = ["source", "sink"].map(|name| pools.executor(name).unwrap());
+        let (outside, gate) = (set("pools: { host: { type: single } }"), Gate::new());
+        let (host, start) = (outside.executor("host").unwrap(), gate.task());
+        let dropper = host.submit(move || (start(), drop(pools))).unwrap();
+        let next = sink.clone();
+        let handed_on =
+            source.submit(move || dropper.join().is_ok() && next.execute(|| ()).is_ok());
+        gate.open();
+        assert!(handed_on.unwrap().join().unwrap());
+        assert!(sink.await_termination(PATIENCE));
+    });
+}

@@ -233,3 +233,118 @@ fn close_counts_a_task_that_stops_as_soon_as_it_is_asked_to() {
         }
     });
 }
+
+#[test]
+fn a_refused_follow_up_spoils_a_close_and_a_refused_client_does_not() {
+    watchdog(|| {
+        for follow_ups in [0, 2] {
+            let (pool, gate) = gated(Queue::Unbounded, Rejection::Abort);
+            for _ in 0..follow_ups {
+                let own = pool.handle();
+                pool.execute(move || drop(own.execute(|| ()))).unwrap();
+            }
+            let closing = pool.close_async(PATIENCE);
+            assert!(pool.execute(|| ()).is_err());
+            gate.open();
+            let runtime = tokio::runtime::Builder::new_current_thread().build();
+            let report = runtime.unwrap().block_on(closing);
+            assert_eq!(
+                (report.terminated, report.refused_follow_ups),
+                (true, follow_ups)
+            );
+            assert_eq!(report.is_clean(), follow_ups == 0);
+            assert_eq!(
+                report.to_string().ends_with("2 follow-ups refused"),
+                follow_ups == 2
+            );
+        }
+    });
+}
+
+#[test]
+fn a_task_that_is_dropped_unrun_does_not_wait_for_the_pool_that_it_owns() {
+    type Owning = Box<dyn FnOnce() + Send>;
+    type Lose = fn(&ThreadPoolHandle, Owning);
+    let fates: [(_, Lose); 5] = [
+        (Rejection::Abort, |pool, task| {
+            assert!(pool.submit(task).unwrap().cancel())
+        }),
+        (Rejection::Abort, |pool, task| {
+            pool.execute(|| ()).unwrap();
+            pool.execute(task).unwrap_err();
+        }),
+        (Rejection::Abort, |pool, task| {
+            pool.execute(|| ()).unwrap();
+            pool.submit(task).unwrap_err();
+        }),
+        (Rejection::Discard, |pool, task| {
+            pool.execute(|| ()).unwrap();
+            pool.execute(task).unwrap();
+        }),
+        (Rejection::DiscardOldest, |pool, task| {
+            pool.execute(task).unwrap();
+            pool.execute(|| ()).unwrap();
+        }),
+    ];
+    for (policy, lose) in fates {
+        watchdog(move || {
+            let (pool, gate) = gated(Queue::Bounded(1), policy);
+            let handle = pool.handle();
+            lose(&handle, Box::new(move || drop(pool)));
+            assert_eq!(handle.stats().state, RunState::Shutdown);
+            gate.open();
+            assert!(handle.await_termination(PATIENCE));
+        });
+    }
+}
+
+#[test]
+fn a_drop_stops_waiting_when_the_pool_waits_for_the_dropping_thread() {
+    let waits: [fn(ExecutorHandle, TaskHandle<()>); 5] = [
+        |_, dropper| dropper.join().unwrap(),
+        |host, _| host.submit(|| ()).unwrap().join().unwrap(),
+        |host, _| (0..2).for_each(|_| host.execute(|| ()).unwrap()),
+        |host, _| host.invoke_any([|| ()]).unwrap(),
+        |_, dropper| {
+            let between = Executors::new_fixed_thread_pool(1);
+            between.execute(|| dropper.join().unwrap()).unwrap();
+        },
+    ];
+    for (wait, drops_first) in waits.into_iter().flat_map(|w| [(w, true), (w, false)]) {
+        watchdog(move || {
+            let builder = sized(1, 1).queue(Queue::Bounded(1));
+            let host = builder.rejection(Rejection::Block).build().unwrap();
+            let (pool, gate) = gated(Queue::Unbounded, Rejection::Abort);
+            let (handle, other, start) = (pool.handle(), host.executor_handle(), Gate::new());
+            let started = start.task();
+            let dropper = host.submit(move || (started(), drop(pool)).1).unwrap();
+            let waiter = handle.submit(move || wait(other, dropper)).unwrap();
+            if drops_first {
+                start.open();
+                eventually("the drop has begun", || handle.is_shutdown());
+                gate.open();
+            } else {
+                gate.open();
+                assert!(!handle.wait_idle(MOMENT));
+                start.open();
+            }
+            waiter.join().unwrap();
+            assert!(handle.await_termination(PATIENCE));
+        });
+    }
+}
+
+#[test]
+fn a_task_of_another_pool_waits_for_a_pool_that_does_not_need_it() {
+    watchdog(|| {
+        let [host, third] = [(); 2].map(|()| Executors::new_fixed_thread_pool(1));
+        let (pool, gate) = (Executors::new_fixed_thread_pool(1), Gate::new());
+        let (handle, awaited) = (pool.handle(), third.submit(gate.task()).unwrap());
+        pool.execute(|| awaited.join().unwrap()).unwrap();
+        let mut dropper = host.submit(move || drop(pool)).unwrap();
+        assert!(dropper.join_timeout(MOMENT).unwrap_err().is_timeout());
+        gate.open();
+        dropper.join().unwrap();
+        assert!(handle.is_terminated());
+    });
+}

@@ -71,38 +71,6 @@ fn a_forwarded_periodic_task_does_not_overlap_itself() {
 }
 
 #[test]
-fn a_full_pool_costs_a_timer_or_a_tick_and_never_blocks_the_scheduler() {
-    watchdog(|| {
-        for policy in [Rejection::Block, Rejection::CallerRuns, Rejection::Abort] {
-            let work = workers(1, 1, policy);
-            let (rig, gate) = (rig_on(&work), occupy(&work));
-            work.execute(|| ()).unwrap();
-            let timer = rig.pool.schedule(SECOND, || ()).unwrap();
-            let ticker = rig
-                .pool
-                .schedule_at_fixed_rate(SECOND, SECOND, || ())
-                .unwrap();
-            let poller = rig
-                .pool
-                .schedule_with_fixed_delay(SECOND, SECOND, || ())
-                .unwrap();
-            rig.clock.run_for(3 * SECOND);
-            assert!(timer.join().unwrap_err().is_discarded());
-            assert_eq!(
-                (ticker.runs(), ticker.missed_ticks(), poller.missed_ticks()),
-                (0, 3, 3)
-            );
-            assert_eq!(rig.pool.stats().discarded, 7);
-            poller.cancel();
-            gate.open();
-            assert!(work.wait_idle(PATIENCE));
-            rig.clock.run_for(SECOND);
-            assert_eq!((ticker.runs(), ticker.missed_ticks()), (1, 3));
-        }
-    });
-}
-
-#[test]
 fn an_evicted_run_is_a_missed_tick() {
     watchdog(|| {
         let work = workers(1, 1, Rejection::DiscardOldest);

@@ -26,12 +26,11 @@ impl Model {
     /// Runs what is due, and returns the ids in order.
     fn run(&mut self) -> Vec<usize> {
         let mut ran = Vec::new();
-        while let Some(task) = self
-            .pending
-            .iter_mut()
-            .min_by_key(|task| (task.due, task.id))
-            && task.due <= self.now
-        {
+        self.pending.sort_by_key(|task| (task.due, task.id));
+        // A task that is still due after its run goes behind the others.
+        while let Some(first) = self.pending.iter().position(|task| task.due <= self.now) {
+            self.pending[first..].rotate_left(1);
+            let task = self.pending.last_mut().unwrap();
             ran.push(task.id);
             task.runs_left -= 1;
             task.due += task.period;

@@ -79,8 +79,9 @@ impl Engine {
         Ok(ticket)
     }
 
-    /// Queues a periodic task's next run, or gives it back if the pool is ending.
-    pub fn repeat(&self, task: Task, due: Time, turn: Turn) -> Result<(), Task> {
+    /// Queues the next run of a periodic task whose last run ended `now`, or gives it back if the
+    /// pool is ending.
+    pub fn repeat(&self, task: Task, due: Time, turn: Turn, now: Time) -> Result<(), Task> {
         let mut state = self.lock();
         let accepted = match self.core.state() {
             RunState::Running => true,
@@ -91,7 +92,11 @@ impl Engine {
         if !accepted || self.core.workers() == 0 {
             return Err(task);
         }
-        state.timers.push(due, turn, task);
+        if due <= now {
+            state.timers.push_overdue(due, turn, task);
+        } else {
+            state.timers.push(due, turn, task);
+        }
         announce(state, due);
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! Which timers outlive a shutdown, and when the pool has finished.
 
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 
 use poolworks_core::RunState;
+use poolworks_core::pool::Cancellation;
 
 use super::{Engine, Locked, State};
 use crate::scheduled::clock::Time;
@@ -20,7 +21,7 @@ pub(super) enum Ending {
 }
 
 /// Keeps the pool from being idle while a thread other than its workers has its tasks (S3).
-pub(in crate::scheduled) struct Away(pub Arc<Engine>);
+pub(super) struct Away(Arc<Engine>);
 
 impl Drop for Away {
     fn drop(&mut self) {
@@ -58,25 +59,37 @@ impl Engine {
         }
     }
 
-    /// Unlocks the pool, and dismisses the workers if it has just finished.
+    /// Unlocks the pool, and tells those who may have waited for what has just left it: workers
+    /// that are to end, `close`, and `wait_idle` while the forwarder sleeps.
     #[inline]
     pub(super) fn unlock_after_removal(&self, mut state: Locked<'_>) {
+        if self.core.state() == RunState::Running && !state.is_forwarding {
+            return;
+        }
         let calls = self.has_finished(&state).then(|| state.waiting.call_all());
         drop((state, calls));
+        self.core.idle.notify_all();
     }
 
     pub(super) fn away(&self, state: &mut State) -> Away {
         state.away += 1;
-        let me = self.me.get().and_then(Weak::upgrade);
-        Away(me.expect("the pool is in use"))
+        Away(self.me())
     }
 
     /// Cancels the timers that do not outlive this stage of the pool's end.
     pub(super) fn end(&self, ending: Ending) {
+        if let Some(doomed) = self.begin_ending(ending) {
+            doomed.finish(&self.core);
+        }
+    }
+
+    /// Like `end`, and leaves it to the caller to drop the timers.
+    pub(super) fn begin_ending(&self, ending: Ending) -> Option<Cancellation> {
         let mut state = self.lock();
         let calls = state.waiting.call_all();
         if state.ending >= ending || self.core.state() > RunState::Shutdown {
-            return drop((state, calls));
+            drop((state, calls));
+            return None;
         }
         state.ending = ending;
         let keeps_periodic = self.keeps_periodic(&state);
@@ -93,8 +106,9 @@ impl Engine {
             }
         };
         let doomed = state.timers.extract(is_doomed, &self.core);
-        let _away = self.away(&mut state);
+        let away = (!doomed.is_empty()).then(|| self.away(&mut state));
         drop((state, calls));
-        doomed.into_iter().for_each(|task| self.core.cancel(task));
+        self.core.idle.notify_all();
+        away.map(|away| Cancellation::new(doomed, away))
     }
 }

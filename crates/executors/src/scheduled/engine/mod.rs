@@ -9,6 +9,7 @@
 
 mod admission;
 mod ending;
+mod forward;
 mod work;
 
 use std::sync::atomic::AtomicUsize;
@@ -16,10 +17,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
-use poolworks_core::pool::{Pool, PoolCore, Sampler, Started, WhenFull};
+use poolworks_core::pool::{Cancellation, Pool, PoolCore, Sampler, Started, WhenFull};
 use poolworks_core::settings::Settings;
 use poolworks_core::sync::{BriefGuard, BriefLock, CachePadded};
 use poolworks_core::task::AnyHandle;
+use poolworks_core::time::Deadline;
 use poolworks_core::worker::{Retired, Worker};
 use poolworks_core::{Rejected, RunState, SettingError, Stats, Task};
 
@@ -27,7 +29,6 @@ use super::builder::Options;
 use super::clock::{Clock, Time};
 use super::timers::{Ticket, Timers};
 use super::waiting::Waiting;
-pub(super) use ending::Away;
 use ending::Ending;
 
 pub(super) struct Engine {
@@ -55,6 +56,10 @@ struct State {
     /// How many timers were cancelled while dormant. The core counts the others.
     cancelled: u64,
     ending: Ending,
+    /// Whether a worker is forwarding a timer, and whether the other pool has announced room since
+    /// its last offer began (F1, F2).
+    is_forwarding: bool,
+    room_announced: bool,
     sampler: Option<Sampler>,
 }
 
@@ -97,6 +102,11 @@ impl Engine {
     #[inline]
     fn lock(&self) -> Locked<'_> {
         self.state.lock()
+    }
+
+    fn me(&self) -> Arc<Self> {
+        let me = self.me.get().and_then(Weak::upgrade);
+        me.expect("the pool is in use")
     }
 
     #[inline]
@@ -195,10 +205,29 @@ impl Pool for Engine {
         let mut state = self.lock();
         state.timers.withdraw();
         self.unlock_after_removal(state);
+        if self.core.run_on().is_some() {
+            // The timer may have been sent, and then no worker is awake to tell.
+            self.core.idle.notify_all();
+        }
     }
 
     fn on_shutdown(&self) {
         self.end(Ending::Shutdown);
+    }
+
+    fn on_close(&self) -> Option<Cancellation> {
+        self.begin_ending(Ending::Shutdown)
+    }
+
+    fn has_only_timers_after(&self, deadline: Deadline) -> bool {
+        let left = deadline.remaining().unwrap_or(Duration::MAX);
+        let (latest, mut state) = (self.clock().now().plus(left), self.lock());
+        state.running + state.away == 0 && state.timers.next_due().is_some_and(|due| due > latest)
+    }
+
+    fn while_joiner_runs(&self, run: &mut dyn FnMut()) {
+        let _away = self.away(&mut self.lock());
+        run();
     }
 
     fn on_owner_drop(&self) {

@@ -11,7 +11,6 @@ use poolworks_core::worker::{Retired, Worker};
 use super::{Engine, Locked, State};
 use crate::scheduled::alarm::Alarm;
 use crate::scheduled::clock::Time;
-use crate::scheduled::forward::forward;
 use crate::scheduled::timers::Entry;
 use crate::scheduled::waiting::Role;
 
@@ -19,10 +18,17 @@ impl Engine {
     pub(super) fn serve(&self, worker: &Worker) -> Retired {
         let mut alarm = Alarm::new();
         let mut state = self.lock();
-        while !self.has_finished(&state) && self.core.workers() <= self.size() {
-            state = match self.take_due(&mut state) {
-                Some(timer) => self.fire(worker, state, timer),
-                None => self.sleep(worker, &mut alarm, state),
+        let run_on = self.core.run_on();
+        while self.keeps_worker(&state) {
+            state = match run_on {
+                None => match self.take_due(&mut state) {
+                    Some(timer) => self.fire(worker, state, timer),
+                    None => self.sleep(worker, &mut alarm, state),
+                },
+                Some(other) => match self.forward_first(worker, other, state) {
+                    (state, true) => state,
+                    (state, false) => self.sleep(worker, &mut alarm, state),
+                },
             };
         }
         let (retired, successor) = (worker.retire(), state.call_successor());
@@ -30,6 +36,12 @@ impl Engine {
         drop(successor);
         self.core.idle.notify_all();
         retired
+    }
+
+    /// Whether the calling worker is still wanted.
+    #[inline]
+    pub(super) fn keeps_worker(&self, state: &State) -> bool {
+        !self.has_finished(state) && self.core.workers() <= self.size()
     }
 
     /// Records the lateness of a timer that is about to start, if the pool measures its tasks.
@@ -43,8 +55,11 @@ impl Engine {
         lateness
     }
 
-    #[inline]
-    fn take_due(&self, state: &mut State) -> Option<(Entry, Task)> {
+    #[inline(always)]
+    pub(super) fn take_due(&self, state: &mut State) -> Option<(Entry, Task)> {
+        if state.timers.has_overdue() {
+            return self.take_with_overdue(state);
+        }
         state
             .timers
             .pop_due(state.clock_seen, &self.core)
@@ -54,7 +69,20 @@ impl Engine {
             })
     }
 
-    /// Runs or forwards a timer, without the lock.
+    #[inline(never)]
+    fn take_with_overdue(&self, state: &mut State) -> Option<(Entry, Task)> {
+        let (now, timers) = (self.clock().now(), &mut state.timers);
+        loop {
+            let run = timers.pop_overdue(now, &self.core);
+            let timer = run.or_else(|| timers.pop_due(now, &self.core));
+            // The timer that a run has yielded to may have been cancelled since.
+            if timer.is_some() || !timers.has_overdue() {
+                return timer;
+            }
+        }
+    }
+
+    /// Runs a timer, without the lock.
     #[inline]
     fn fire<'a>(
         &'a self,
@@ -65,20 +93,14 @@ impl Engine {
         state.taken += 1;
         state.running += 1;
         let successor = state.call_successor();
-        if self.core.run_on().is_some() {
-            let away = self.away(&mut state);
-            drop((state, successor));
-            forward(away, entry, task);
-        } else {
-            if let Some(sampler) = &mut state.sampler {
-                sampler.offer(&mut task);
-            }
-            drop((state, successor));
-            if self.core.settings().measure {
-                task.backdate(self.note_start(entry.due));
-            }
-            worker.run(task);
+        if let Some(sampler) = &mut state.sampler {
+            sampler.offer(&mut task);
         }
+        drop((state, successor));
+        if self.core.settings().measure {
+            task.backdate(self.note_start(entry.due));
+        }
+        worker.run(task);
         let mut state = self.lock();
         state.running -= 1;
         state
@@ -91,7 +113,7 @@ impl Engine {
         alarm: &mut Alarm,
         mut state: Locked<'a>,
     ) -> Locked<'a> {
-        let next_due = state.timers.next_wakeup();
+        let next_due = state.timers.next_wakeup().filter(|_| !state.is_forwarding); // W3
         let role = state.waiting.join(worker.sleeper(), next_due);
         drop(state);
         self.core.idle.notify_all();

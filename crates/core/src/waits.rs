@@ -1,0 +1,115 @@
+//! Which pools' work waits for which other pools, so that dropping a pool never waits for work that
+//! needs the dropping thread (guarantee 8).
+//!
+//! A pool *needs* itself, its `run_on` pool, each pool for which one of its tasks is blocked in the
+//! library, and whatever those need. A drop stops waiting once the pool needs one that the dropping
+//! code holds up.
+//!
+//! A task lists its wait and then notifies its own pool's `threads.ended`. The dropping thread
+//! registers there, for every pool that is needed, and then reads the lists again. So it sees each
+//! wait, whether that began before the drop or after.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::context::{Context, blocking};
+use crate::notifier::thread_waker;
+use crate::pool::{Pool, PoolCore};
+use crate::sync::{Mutex, park};
+use crate::time::Deadline;
+use crate::{ExecutorHandle, ExecutorService, RunState};
+
+type Pools = Vec<Arc<dyn Pool>>;
+
+/// The pools for which a pool's tasks are blocked, once for each wait.
+#[derive(Default)]
+pub(crate) struct Waits(Mutex<Pools>);
+
+/// Lists a wait for as long as it lives. See [`PoolCore::note_wait`].
+#[must_use = "keep it until the wait has ended"]
+pub(crate) struct Wait<'a> {
+    awaited: &'a PoolCore,
+    waiters: Pools,
+}
+
+impl PoolCore {
+    /// Notes that the calling code is about to block until this pool's work has moved on.
+    pub(crate) fn note_wait(&self) -> Wait<'_> {
+        let waiters = Context::pools_except(self);
+        for waiter in &waiters {
+            waiter.core().waits.0.lock().push(self.pool());
+            waiter.core().threads.ended.notify_all();
+        }
+        Wait {
+            awaited: self,
+            waiters,
+        }
+    }
+
+    /// The pools that this one needs, beginning with itself.
+    fn needs(&self) -> Pools {
+        let (mut unseen, mut needed) = (vec![self.pool()], Vec::new());
+        while let Some(pool) = unseen.pop() {
+            if position(&needed, pool.core()).is_none() {
+                unseen.extend(pool.core().run_on().map(|other| other.core().pool()));
+                unseen.extend_from_slice(&pool.core().waits.0.lock());
+                needed.push(pool);
+            }
+        }
+        needed
+    }
+}
+
+impl Drop for Wait<'_> {
+    fn drop(&mut self) {
+        for waiter in &self.waiters {
+            let mut waits = waiter.core().waits.0.lock();
+            position(&waits, self.awaited).map(|index| waits.swap_remove(index));
+        }
+    }
+}
+
+fn position(pools: &Pools, wanted: &PoolCore) -> Option<usize> {
+    (pools.iter()).position(|pool| std::ptr::eq(pool.core(), wanted))
+}
+
+impl ExecutorHandle {
+    /// Waits until the pool has terminated, or for the global pool until it is idle. Returns `false`
+    /// as soon as its work may need the calling thread.
+    #[doc(hidden)]
+    pub fn await_end(&self) -> bool {
+        let (pool, core) = (&*self.0, self.0.core());
+        let is_held_up = |pools: &Pools| pools.iter().any(|pool| pool.core().is_own_thread());
+        if core.is_own_thread() {
+            return false;
+        }
+        let has_ended = || match pool.is_permanent() {
+            true => pool.is_idle(),
+            false => core.state() == RunState::Terminated,
+        };
+        let watch = || {
+            let (_wait, waker) = (core.note_wait(), thread_waker());
+            loop {
+                let watched = core.needs();
+                let notifiers = watched.iter().map(|pool| &pool.core().threads.ended);
+                let notifiers = notifiers.chain([&core.idle]);
+                let mut listeners: Vec<_> = notifiers.map(|each| each.listener()).collect();
+                listeners.iter_mut().for_each(|each| each.register(&waker));
+                let needed = core.needs();
+                if has_ended() {
+                    return true;
+                } else if is_held_up(&needed) {
+                    return false;
+                } else if (needed.iter()).all(|pool| position(&watched, pool.core()).is_some()) {
+                    park(Deadline::Never);
+                }
+            }
+        };
+        // No pool can need a thread that does no pool's work.
+        let has_ended = Context::pools_except(core).is_empty() || blocking(watch);
+        if has_ended {
+            self.await_termination(Duration::MAX);
+        }
+        has_ended
+    }
+}
