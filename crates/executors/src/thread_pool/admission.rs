@@ -42,7 +42,7 @@ impl Engine {
         let (max, limit) = (inbox.config.max_size, inbox.config.size_before_queueing());
         if may_start
             && workers < limit
-            && !(inbox.config.eager_growth && inbox.crew.spare() > inbox.len())
+            && !(inbox.config.grows_eagerly() && inbox.crew.spare() > inbox.len())
         {
             return Route::Start(limit);
         }

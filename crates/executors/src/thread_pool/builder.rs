@@ -21,10 +21,10 @@ pub struct ThreadPoolBuilder {
     max_size: Option<usize>,
     keep_alive: Option<Duration>,
     core_timeout: bool,
-    eager_growth: bool,
+    eager_growth: Option<bool>,
     strict_order: bool,
     prestart: bool,
-    queue: Queue,
+    queue: Option<Queue>,
     rejection: Rejection,
 }
 
@@ -32,7 +32,7 @@ impl ThreadPoolBuilder {
     #[doc(hidden)]
     pub const DEFAULT_KEEP_ALIVE: Duration = Duration::from_secs(60);
 
-    /// Sets how many threads the pool starts before it queues tasks, and keeps while idle. The
+    /// Sets how many threads the pool keeps while idle. No task waits while it has fewer. The
     /// default is the number of usable CPUs, or `max_size` if that is less.
     pub fn core_size(mut self, threads: usize) -> Self {
         self.core_size = Some(threads);
@@ -41,8 +41,9 @@ impl ThreadPoolBuilder {
 
     /// Sets the most threads that the pool may have. The default is the core size, or 1 if that is 0.
     ///
-    /// As in Java, the pool grows past its core size only when the queue is full, which an unbounded
-    /// queue never is. [`eager_growth`](Self::eager_growth) makes it grow first.
+    /// The pool grows to this size before it queues tasks. If it is given a [`queue`](Self::queue), it
+    /// grows past its core size only when that is full, as in Java, and an unbounded queue never is.
+    /// [`eager_growth`](Self::eager_growth) chooses either order.
     pub fn max_size(mut self, threads: usize) -> Self {
         self.max_size = Some(threads);
         self
@@ -61,8 +62,10 @@ impl ThreadPoolBuilder {
     }
 
     /// Gives a task to an idle thread, or else to a new one up to `max_size`, and only then queues it.
+    ///
+    /// By default this is on while `max_size` is above the core size, unless a queue has been set.
     pub fn eager_growth(mut self, on: bool) -> Self {
-        self.eager_growth = on;
+        self.eager_growth = Some(on);
         self
     }
 
@@ -81,7 +84,7 @@ impl ThreadPoolBuilder {
 
     /// Sets where tasks wait. The default is [`Queue::Unbounded`].
     pub fn queue(mut self, queue: Queue) -> Self {
-        self.queue = queue;
+        self.queue = Some(queue);
         self
     }
 
@@ -109,9 +112,9 @@ impl ThreadPoolBuilder {
             max_size: self.max_size.unwrap_or(core_size.max(1)),
             keep_alive: self.keep_alive.unwrap_or(Self::DEFAULT_KEEP_ALIVE),
             core_timeout: self.core_timeout,
-            eager_growth: self.eager_growth,
+            eager_growth: self.eager_growth.or(self.queue.map(|_| false)),
             strict_order: self.strict_order,
-            queue: self.queue,
+            queue: self.queue.unwrap_or_default(),
             rejection: self.rejection.clone(),
         };
         config.check("max_size")?;

@@ -12,7 +12,8 @@ pub(super) struct Config {
     pub max_size: usize,
     pub keep_alive: Duration,
     pub core_timeout: bool,
-    pub eager_growth: bool,
+    /// `None` while nothing has been said about growth or the queue.
+    pub eager_growth: Option<bool>,
     pub strict_order: bool,
     pub queue: Queue,
     pub rejection: Rejection,
@@ -52,9 +53,15 @@ impl Config {
         }
     }
 
+    /// Whether the pool grows to its maximum size before it queues.
+    #[inline]
+    pub fn grows_eagerly(&self) -> bool {
+        (self.eager_growth).unwrap_or(self.max_size > self.core_size.max(1))
+    }
+
     /// How far the pool grows before tasks wait for a thread.
     pub fn size_before_queueing(&self) -> usize {
-        if self.eager_growth {
+        if self.grows_eagerly() {
             self.max_size
         } else {
             self.core_size.max(1)

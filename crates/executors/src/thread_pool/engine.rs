@@ -28,9 +28,9 @@ pub(super) struct Engine {
     /// the queue locked, so `Relaxed` is enough.
     pub max_size: AtomicUsize,
     pub bounded: AtomicBool,
+    pub eager_growth: AtomicBool,
     pub has_priorities: bool,
     pub hands_off: bool,
-    pub eager_growth: bool,
     strict_order: bool,
 }
 
@@ -49,7 +49,7 @@ impl Engine {
             bounded: config.queue.capacity().is_some().into(),
             has_priorities: config.queue.has_priorities(),
             hands_off: config.queue == Queue::Synchronous,
-            eager_growth: config.eager_growth,
+            eager_growth: config.grows_eagerly().into(),
             strict_order: config.strict_order,
             queue: TaskQueue::new(State { crew, config }, core.sampler()),
             core,
@@ -73,6 +73,7 @@ impl Engine {
         self.max_size.store(config.max_size, Relaxed);
         let bounded = config.queue.capacity().is_some();
         self.bounded.store(bounded, Relaxed);
+        self.eager_growth.store(config.grows_eagerly(), Relaxed);
         let workers = self.core.workers();
         let leave_sooner = config.core_size < old.core_size
             || config.keep_alive < old.keep_alive

@@ -30,6 +30,8 @@ pub use policy::{Queue, Rejection, RejectionHandler};
 /// 3. a new thread, while there are fewer than the maximum size;
 /// 4. the [`Rejection`] policy.
 ///
+/// Unless a queue was set, the pool [grows before it queues](ThreadPoolBuilder::eager_growth).
+///
 /// Tasks are submitted through [`Executor`](poolworks_core::Executor), and the pool is watched and ended through
 /// [`ExecutorService`](poolworks_core::ExecutorService). Dropping the pool shuts it down and waits
 /// for the tasks that it has accepted.
@@ -135,7 +137,8 @@ impl<O> ThreadPoolExecutor<O> {
     }
 
     /// Sets how many tasks may wait: a number, or `None` for no limit. Tasks beyond a new limit stay
-    /// queued.
+    /// queued. As in the builder, a pool whose queue is set queues before it grows, unless
+    /// `eager_growth` was chosen.
     ///
     /// # Errors
     ///
@@ -152,7 +155,25 @@ impl<O> ThreadPoolExecutor<O> {
         if capacity == Some(0) {
             return Err(SettingError::new("queue_capacity", "must be at least 1"));
         }
-        self.change(|config| config.queue = config.queue.with_capacity(capacity))
+        self.change(|config| {
+            config.queue = config.queue.with_capacity(capacity);
+            config.eager_growth.get_or_insert(false);
+        })
+    }
+
+    /// Sets whether the pool [grows before it queues](ThreadPoolBuilder::eager_growth). Turning that
+    /// on starts threads for queued tasks at once.
+    ///
+    /// ```
+    /// # use poolworks_executors::ThreadPoolExecutor;
+    /// let pool = ThreadPoolExecutor::builder().core_size(1).max_size(8).build()?;
+    /// pool.set_eager_growth(true);
+    /// pool.set_queue_capacity(100)?; // It still grows first.
+    /// # Ok::<(), poolworks_core::SettingError>(())
+    /// ```
+    pub fn set_eager_growth(&self, on: bool) {
+        self.change(|config| config.eager_growth = Some(on))
+            .expect("either order suits any valid settings");
     }
 
     /// How many threads the pool starts before it queues tasks, and keeps while idle.

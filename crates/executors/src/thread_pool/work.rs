@@ -45,7 +45,7 @@ impl Engine {
     #[inline(always)]
     fn run(&self, worker: &Worker, task: &mut Task) -> Role {
         let may_grow = || self.core.workers() < self.max_size.load(Relaxed);
-        if !(self.hands_off || self.eager_growth && may_grow()) {
+        if !(self.hands_off || self.eager_growth.load(Relaxed) && may_grow()) {
             worker.run_in_place(task, || ());
             return Role::Busy;
         }

@@ -7,7 +7,7 @@ use super::keys::*;
 use super::pool::PoolConfig;
 use super::references::{Names, check_references, read_order, shutdown_order};
 use super::section::{Context, Section, also_on};
-use super::tree::{Content, Entry, Node};
+use super::tree::{Content, Entry, Node, in_force};
 use super::{ConfigLoader, Cpus, PoolSetConfig, WatchdogConfig};
 use crate::error::{ConfigError, Problem, Problems};
 use crate::text::same_word;
@@ -28,6 +28,7 @@ pub(super) fn read(root: &Node, loader: &ConfigLoader) -> Result<PoolSetConfig, 
         loader: loader.clone(),
         cpus: Cpus::detect(),
         problems: Problems::default(),
+        pools: Vec::new(),
     };
     let mut top = Section::new(&mut context, None, None, entries);
     let pools_entry = top.entry(POOLS);
@@ -38,6 +39,7 @@ pub(super) fn read(root: &Node, loader: &ConfigLoader) -> Result<PoolSetConfig, 
     refuse_unread(&mut top, entries);
 
     let declared = declared_pools(&mut context, pools_entry);
+    context.pools = declared.iter().map(|entry| entry.key.clone()).collect();
     let pools: Vec<_> = declared
         .iter()
         .filter_map(|entry| PoolConfig::read(&mut context, entry))
@@ -173,8 +175,7 @@ fn declared_pools<'a>(context: &mut Context, pools: Option<&'a Entry>) -> Vec<&'
             .push(Problem::new(fault).in_pool(Some(name)).at_line(entry.line));
         false
     };
-    entries
-        .iter()
+    in_force(entries, |name| name)
         .filter(|entry| has_good_name(entry))
         .collect()
 }

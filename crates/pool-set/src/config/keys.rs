@@ -41,7 +41,7 @@ keys! { POOL_KEYS:
     KEEP_ALIVE = "keep_alive", Time, Live;
     FORK_JOIN_KEEP_ALIVE = "keep_alive", Time, AtStart;
     CORE_TIMEOUT = "core_timeout", Flag, Live;
-    EAGER_GROWTH = "eager_growth", Flag, AtStart;
+    EAGER_GROWTH = "eager_growth", Flag, Live;
     PRESTART = "prestart", Flag, Live;
     QUEUE = "queue", Choice<QueueKind>, AtStart;
     QUEUE_CAPACITY = "queue_capacity", Capacity, Live;

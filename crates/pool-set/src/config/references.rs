@@ -92,7 +92,7 @@ pub(super) fn read_order(
             break;
         }
         let index = context
-            .text(item)
+            .name(item)
             .and_then(|name| names.find(&name))
             .and_then(|index| {
                 let name = names.in_order[index];

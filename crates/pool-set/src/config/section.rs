@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::keys::{Applies, Key};
-use super::tree::{Content, Entry, Node};
+use super::tree::{Content, Entry, Node, in_force};
 use super::values::Form;
 use super::{ConfigLoader, Cpus, variables};
 use crate::error::{Problem, Problems};
@@ -55,15 +55,39 @@ pub(super) struct Context {
     pub loader: ConfigLoader,
     pub cpus: Cpus,
     pub problems: Problems,
+    /// The names of the file's pools.
+    pub pools: Vec<String>,
 }
 
 impl Context {
     /// The text of a single value, with its variables expanded.
     pub fn text(&self, node: &Node) -> Result<String, String> {
         match &node.content {
+            Content::Converted(text) => Ok(text.clone()),
             Content::Text(text) => variables::expand(text, |name| self.loader.lookup(name))
                 .map(|text| text.trim().to_owned()),
             _ => Err(format!("found {}", node.describe())),
+        }
+    }
+
+    /// Like [`text`](Self::text) for the name of a pool, in which `1.10` is not `1.1`.
+    pub fn name(&self, node: &Node) -> Result<String, String> {
+        match (&node.written, &node.content) {
+            (Some(written), _) => Ok(written.clone()),
+            // An application's own deserializer has given only the value.
+            (None, Content::Converted(value)) => {
+                let mut fitting = self.pools.iter().filter(|name| has_value(name, value));
+                match (fitting.next(), fitting.next()) {
+                    (Some(one), Some(other)) => Err(format!(
+                        "{} could be {} or {}; put the name in quotes",
+                        Quoted(value),
+                        Quoted(one),
+                        Quoted(other)
+                    )),
+                    (only, _) => Ok(only.unwrap_or(value).clone()),
+                }
+            }
+            _ => self.text(node),
         }
     }
 
@@ -74,6 +98,7 @@ impl Context {
                 .map(|item| self.text(item))
                 .collect::<Result<Vec<_>, _>>()?
                 .join(","),
+            _ if F::IS_NAME => self.name(node)?,
             _ => self.text(node)?,
         };
         F::read(&text, self.cpus).map_err(|fault| match &node.content {
@@ -83,6 +108,22 @@ impl Context {
             _ => format!("{} {fault}", Quoted(&text)),
         })
     }
+}
+
+/// Whether a parser could have converted `name` to `value`.
+fn has_value(name: &str, value: &str) -> bool {
+    let number = |text: &str| {
+        let text = text.replace('_', "");
+        let in_radix =
+            |(prefix, radix)| u64::from_str_radix(text.strip_prefix(prefix)?, radix).ok();
+        let whole = [("0x", 16), ("0o", 8), ("0b", 2)]
+            .into_iter()
+            .find_map(in_radix);
+        let whole = whole.map(i128::from).or_else(|| text.parse().ok());
+        (whole.map(|whole| whole.to_string()))
+            .or_else(|| text.parse::<f64>().ok().map(|real| format!("{real:?}")))
+    };
+    name.eq_ignore_ascii_case(value) || number(name).is_some_and(|number| number == value)
 }
 
 /// One mapping. A bad value is noted as a problem and reading goes on, as if it had been left out.
@@ -114,7 +155,7 @@ impl<'a, 'c> Section<'a, 'c> {
             asked: Vec::new(),
             settings: Vec::new(),
         };
-        for entry in entries {
+        for entry in in_force(entries, |key| fold(key).collect::<String>()) {
             if let Some(first) = section.entries.insert(fold(&entry.key).collect(), entry) {
                 section.refuse_entry(entry, format!("given twice{}; keep one", also_on(first)));
             }

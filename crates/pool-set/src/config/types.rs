@@ -96,8 +96,9 @@ fn read_queued(section: &mut Section<'_, '_>, core_size: usize, max_size: usize)
 fn read_custom(section: &mut Section<'_, '_>) -> ExecutorConfig {
     let core_size = section.required(&CORE_SIZE).unwrap_or(1);
     let max_size = section.or(&MAX_SIZE, core_size.max(1));
+    let has_queue = section.has(&QUEUE) || section.has(&QUEUE_CAPACITY);
     let executor = ExecutorConfig {
-        eager_growth: section.or(&EAGER_GROWTH, false),
+        eager_growth: section.or(&EAGER_GROWTH, !has_queue && max_size > core_size.max(1)),
         ..read_queued(section, core_size, max_size)
     };
     if section.is_sound()

@@ -21,6 +21,9 @@ pub(crate) trait Form {
     /// Whether a list may stand for its items joined by commas.
     const TAKES_LIST: bool = false;
 
+    /// Whether the value names a pool, so that it is never a number.
+    const IS_NAME: bool = false;
+
     /// On failure, says what is wrong with `text` in words that can follow it.
     fn read(text: &str, cpus: Cpus) -> Result<Self::Value, String>;
 
@@ -134,6 +137,14 @@ impl Form for Time {
         if text.parse::<f64>().is_ok() {
             return Err("has no unit".to_owned());
         }
+        // humantime skips white space within a number, and would take `1 30s` for 130 seconds.
+        let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
+        let words: Vec<_> = text.split_whitespace().collect();
+        if (words.windows(2))
+            .any(|two| two[0].ends_with(is_numeric) && two[1].starts_with(is_numeric))
+        {
+            return Err("has a number without a unit, or a space within a number".to_owned());
+        }
         // humantime panics on some sums at the very end of its range; these limits stay far below.
         let digits = |number: &str| number.bytes().filter(u8::is_ascii_digit).count();
         if text.len() > 100
@@ -196,6 +207,10 @@ impl Form for StackSize {
     fn read(text: &str, _: Cpus) -> Result<usize, String> {
         match text.parse::<bytesize::ByteSize>().map(|size| size.as_u64()) {
             Ok(bytes @ Self::LEAST..=bytesize::GIB) => Ok((bytes as usize).next_multiple_of(1024)),
+            // A `k` is 1,000 bytes, but whoever writes `64k` means the smallest stack.
+            Ok(64_000..Self::LEAST) if text.trim_end_matches(['b', 'B']).ends_with(['k', 'K']) => {
+                Ok(Settings::MIN_STACK_SIZE)
+            }
             Ok(_) => Err("is out of range".to_owned()),
             Err(_) => Err("is not a size in bytes".to_owned()),
         }
@@ -289,6 +304,8 @@ pub(crate) struct PoolName;
 
 impl Form for PoolName {
     type Value = String;
+
+    const IS_NAME: bool = true;
 
     fn read(text: &str, _: Cpus) -> Result<String, String> {
         Ok(text.to_owned())

@@ -4,7 +4,10 @@ use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, Error, MapAccess, SeqAccess, Visitor};
-use serde_saphyr::{DuplicateKeyPolicy, Location, Spanned, UserMessageFormatter};
+use serde_saphyr::{
+    DuplicateKeyPolicy, Location, MergeKeyPolicy, NonFiniteFloatPolicy, Spanned,
+    UserMessageFormatter,
+};
 
 use super::tree::{Content, Entry, Node, Position};
 use super::variables;
@@ -31,6 +34,9 @@ pub(super) fn parse(text: &str) -> Result<Node, Problem> {
         },
         // Reported later, with the pool and both lines.
         duplicate_keys: DuplicateKeyPolicy::PassThrough,
+        // Merged below, since only a key's section knows which spellings are the same key.
+        merge_keys: MergeKeyPolicy::AsOrdinary,
+        non_finite_float_policy: NonFiniteFloatPolicy::PassThrough,
         leading_zero_numbers_as_strings: true,
         null_as_string: true,
         strict_booleans: true,
@@ -38,18 +44,23 @@ pub(super) fn parse(text: &str) -> Result<Node, Problem> {
     };
     // Text pasted from a web page or a chat has no-break spaces, which to YAML are letters.
     let prepared = variables::mask(text).replace('\u{a0}', " ");
+    // The parser's offsets start after a byte-order mark.
+    let prepared = prepared.trim_start_matches('\u{feff}');
     let mut documents: Vec<Parsed<true>> =
-        serde_saphyr::from_multiple_with_options(&prepared, options)
+        serde_saphyr::from_multiple_with_options(prepared, options)
             .map_err(|error| explain(&error, text))?;
     if let Some(Parsed(second)) = documents.get(1) {
         let message =
             "a second YAML document starts here; put all pools in one, without `---` between them";
         return Err(Problem::new(message).at_line(second.position.map(|at| at.line)));
     }
-    Ok(documents.pop().map(|parsed| parsed.0).unwrap_or(Node {
+    let mut root = documents.pop().map(|parsed| parsed.0).unwrap_or(Node {
         content: Content::Empty,
         position: None,
-    }))
+        written: None,
+    });
+    root.recover_spelling(prepared);
+    Ok(root)
 }
 
 fn explain(error: &serde_saphyr::Error, text: &str) -> Problem {
@@ -75,9 +86,12 @@ fn explain(error: &serde_saphyr::Error, text: &str) -> Problem {
 }
 
 fn position(location: Location) -> Option<Position> {
+    let span = location.span();
+    let bytes = span.byte_offset().zip(span.byte_len());
     (location.line() > 0).then(|| Position {
         line: location.line(),
         column: location.column(),
+        bytes: bytes.map(|(start, len)| (start as usize, (start + len) as usize)),
     })
 }
 
@@ -93,7 +107,11 @@ impl<'de, const LOCATED: bool> Deserialize<'de> for Parsed<LOCATED> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Located::<Body<LOCATED>, LOCATED>(Body(content), position) =
             Located::deserialize(deserializer)?;
-        Ok(Self(Node { content, position }))
+        Ok(Self(Node {
+            content,
+            position,
+            written: None,
+        }))
     }
 }
 
@@ -125,7 +143,7 @@ macro_rules! visit_as_text {
     ($($method:ident($type:ty)),*) => {$(
         fn $method<E: Error>(self, value: $type) -> Result<Content, E> {
             // `Debug` keeps the point of a float, so that `10.000` cannot pass for ten.
-            Ok(Content::Text(format!("{value:?}")))
+            Ok(Content::Converted(format!("{value:?}")))
         }
     )*};
 }
@@ -174,26 +192,40 @@ impl<'de, const LOCATED: bool> Visitor<'de> for ContentVisitor<LOCATED> {
         {
             let line = at.map(|at| at.line);
             match (key.as_str(), value.content) {
-                // Our parser resolves merge keys itself; serde_yaml passes them on.
-                ("<<", Content::List(sources)) => {
-                    merged.extend(sources.into_iter().map(|source| source.content))
-                }
                 ("<<", source) => merged.push(source),
                 (key, content) => entries.push(Entry {
                     key: variables::unmask(key),
                     line,
                     value: Node { content, ..value },
+                    layer: 0,
                 }),
             }
         }
         for source in merged {
-            let Content::Map(mut inherited) = source else {
-                return Err(Error::custom("`<<` takes a mapping or a list of mappings"));
-            };
-            let present: HashSet<_> = entries.iter().map(|entry| &entry.key).collect();
-            inherited.retain(|entry| !present.contains(&entry.key));
-            entries.append(&mut inherited);
+            merge(&mut entries, source)?;
         }
         Ok(Content::Map(entries))
+    }
+}
+
+/// Appends the value of a `<<` key as further layers. Of a key that it repeats, the first counts.
+fn merge<E: Error>(entries: &mut Vec<Entry>, source: Content) -> Result<(), E> {
+    match source {
+        Content::Map(inherited) => {
+            let first_layer = entries.last().map_or(0, |entry| entry.layer) + 1;
+            let mut seen = HashSet::new();
+            for mut entry in inherited {
+                entry.layer += first_layer;
+                if seen.insert((entry.layer, entry.key.clone())) {
+                    entries.push(entry);
+                }
+            }
+            Ok(())
+        }
+        Content::List(sources) => {
+            (sources.into_iter()).try_for_each(|source| merge(entries, source.content))
+        }
+        Content::Empty => Ok(()),
+        _ => Err(Error::custom("`<<` takes a mapping or a list of mappings")),
     }
 }

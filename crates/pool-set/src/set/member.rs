@@ -179,7 +179,12 @@ fn update_executor(
     executor: &ThreadPoolHandle,
     config: &ExecutorConfig,
 ) -> Result<(), SettingError> {
+    // Between these calls the pool must not grow for queued tasks, if it is not to in the end.
+    if !config.eager_growth {
+        executor.set_eager_growth(false);
+    }
     executor.resize(config.core_size, config.max_size)?;
+    executor.set_eager_growth(config.eager_growth);
     // Core threads may not time out at a keep-alive of zero, not even between two of these calls.
     executor.set_core_timeout(config.core_timeout && executor.core_timeout())?;
     executor.set_keep_alive(config.keep_alive)?;

@@ -2,11 +2,13 @@
 
 mod bad_input;
 mod fuzz;
+mod growth;
 mod loading;
 mod metrics;
 mod reload;
 mod running;
 mod shutdown;
+mod spelling;
 mod support;
 #[cfg(target_os = "linux")]
 mod system;

@@ -66,7 +66,7 @@ fn an_urgent_task_overtakes_those_that_a_worker_has_begun_on() {
 #[test]
 fn an_unbounded_queue_keeps_the_pool_at_its_core_size() {
     watchdog(|| {
-        let pool = sized(1, 4).build().unwrap();
+        let pool = sized(1, 4).queue(Queue::Unbounded).build().unwrap();
         let gate = occupy(&pool, 1);
         (0..3).for_each(|_| pool.execute(gate.task()).unwrap());
         assert_eq!((pool.stats().pool_size, pool.stats().queued), (1, 3));

@@ -209,3 +209,52 @@ fn huge_limits_cost_nothing() {
         assert!(pool.wait_idle(Duration::MAX) && pool.close(Duration::MAX).terminated);
     });
 }
+
+/// How many threads the pool has for six tasks that wait, once `change` has been made under them.
+fn threads_for_six(builder: ThreadPoolBuilder, change: fn(&ThreadPoolExecutor)) -> usize {
+    let (pool, gate) = (builder.build().unwrap(), Gate::new());
+    (0..6).for_each(|_| pool.execute(gate.task()).unwrap());
+    change(&pool);
+    let threads = pool.stats().pool_size;
+    gate.open();
+    threads
+}
+
+#[test]
+fn a_pool_grows_before_it_queues_unless_its_queue_or_growth_was_set() {
+    watchdog(|| {
+        let threads = |builder| threads_for_six(builder, |_| ());
+        assert_eq!(threads(sized(1, 4)), 4);
+        assert_eq!(threads(sized(0, 4).rejection(Rejection::Block)), 4);
+        assert_eq!(threads(sized(1, 4).eager_growth(false)), 1);
+        assert_eq!(threads(sized(1, 4).queue(Queue::Unbounded)), 1);
+        assert_eq!(threads(sized(1, 4).queue(Queue::Bounded(4))), 2);
+        assert_eq!(
+            threads(sized(1, 4).eager_growth(true).queue(Queue::Priority)),
+            4
+        );
+    });
+}
+
+#[test]
+fn a_running_pool_grows_as_if_it_had_been_built_with_its_new_settings() {
+    watchdog(|| {
+        let raise = |pool: &ThreadPoolExecutor| pool.set_max_size(4).unwrap();
+        assert_eq!(threads_for_six(sized(1, 1), raise), 4);
+        assert_eq!(
+            threads_for_six(sized(1, 1).queue(Queue::Unbounded), raise),
+            1
+        );
+        assert_eq!(
+            threads_for_six(sized(1, 1), |pool| pool.resize(2, 3).unwrap()),
+            3
+        );
+        let bound_and_raise = |pool: &ThreadPoolExecutor| {
+            pool.set_queue_capacity(10).unwrap();
+            pool.set_max_size(4).unwrap();
+        };
+        assert_eq!(threads_for_six(sized(1, 1), bound_and_raise), 1);
+        let lazy = sized(1, 4).eager_growth(false);
+        assert_eq!(threads_for_six(lazy, |pool| pool.set_eager_growth(true)), 4);
+    });
+}
