@@ -13,8 +13,12 @@ use std::{env, fs, thread};
 
 use poolworks::prelude::*;
 use poolworks_testkit::{Gate, PATIENCE, eventually, watchdog};
-use rustix::process::{Pid, Resource, Rlimit, getpid, getpriority_process, setpriority_process, setrlimit};
-use rustix::thread::{CapabilitySet, CpuSet, capabilities, sched_getaffinity, sched_setaffinity, set_capabilities};
+use rustix::process::{
+    Pid, Resource, Rlimit, getpid, getpriority_process, setpriority_process, setrlimit,
+};
+use rustix::thread::{
+    CapabilitySet, CpuSet, capabilities, sched_getaffinity, sched_setaffinity, set_capabilities,
+};
 
 const CHILD: &str = "POOLWORKS_TUNING_TEST";
 
@@ -38,9 +42,16 @@ fn in_children(name: &str, test: fn()) {
     }
     for mode in ["as given", "unprivileged"] {
         let mut child = Command::new(env::current_exe().unwrap());
-        let output = child.args(["--exact", name]).env(CHILD, mode).output().unwrap();
+        let output = child
+            .args(["--exact", name])
+            .env(CHILD, mode)
+            .output()
+            .unwrap();
         let text = String::from_utf8_lossy(&output.stdout);
-        assert!(output.status.success() && text.contains("1 passed"), "{mode}: {text}");
+        assert!(
+            output.status.success() && text.contains("1 passed"),
+            "{mode}: {text}"
+        );
     }
 }
 
@@ -49,7 +60,10 @@ fn drop_privileges() {
     let mut sets = capabilities(None).unwrap();
     sets.effective.remove(CapabilitySet::SYS_NICE);
     set_capabilities(None, sets).unwrap();
-    let none = Rlimit { current: Some(0), maximum: Some(0) };
+    let none = Rlimit {
+        current: Some(0),
+        maximum: Some(0),
+    };
     setrlimit(Resource::Nice, none).unwrap();
 }
 
@@ -106,7 +120,10 @@ fn threads() -> Vec<(String, Pid)> {
         let id = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
         Some((name.trim_end().to_owned(), id))
     };
-    fs::read_dir("/proc/self/task").unwrap().filter_map(read).collect()
+    fs::read_dir("/proc/self/task")
+        .unwrap()
+        .filter_map(read)
+        .collect()
 }
 
 /// Waits for a thread of this name that has the process's settings.
@@ -193,6 +210,20 @@ tests! {
         check(&|| asker(one().nice(nicer).build().unwrap()), nicer);
         check(&|| asker(ForkJoinPool::new(1)), process().0);
         check(&|| asker(Executors::new_scheduled_thread_pool(1)), process().0);
+    }
+
+    fn workers_that_leave_because_of_their_level_lose_no_task() {
+        fn hammer(pool: impl Executor + Sync) {
+            let submit = || (0..200).for_each(|n| assert_eq!(pool.submit(move || n).unwrap().join().unwrap(), n));
+            thread::scope(|scope| (0..3).for_each(|_| drop(scope.spawn(submit))));
+        }
+        on_lowly_thread(|| {
+            for size in [1, 2] {
+                hammer(Executors::new_fixed_thread_pool(size));
+                hammer(Executors::new_scheduled_thread_pool(size));
+                hammer(ForkJoinPool::new(size));
+            }
+        });
     }
 
     fn a_destructor_of_a_terminated_pools_worker_can_start_a_thread() {

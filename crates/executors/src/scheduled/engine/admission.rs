@@ -16,13 +16,17 @@ impl Engine {
     /// Takes the lock for a new timer, having started a thread if the pool lacks one.
     #[inline(always)]
     fn admission(&self) -> Result<Locked<'_>, Refusal> {
-        if self.core.workers() < self.size() {
-            self.grow()?;
-        }
-        let state = self.lock();
-        match self.core.state() {
-            RunState::Running => Ok(state),
-            _ => Err(Refusal::Shutdown),
+        loop {
+            if self.core.workers() < self.size() {
+                self.grow()?;
+            }
+            let state = self.lock();
+            match self.core.state() {
+                // A temporary worker has just left (S2).
+                RunState::Running if self.core.workers() == 0 => {}
+                RunState::Running => return Ok(state),
+                _ => return Err(Refusal::Shutdown),
+            }
         }
     }
 

@@ -19,7 +19,14 @@ impl Engine {
         let mut alarm = Alarm::new();
         let mut state = self.lock();
         let run_on = self.core.run_on();
-        while self.keeps_worker(&state) {
+        // A temporary worker must not leave before the timer that it was started for has come.
+        let taken_before = state.taken;
+        let is_done = |state: &State| {
+            worker.is_temporary()
+                && state.taken > taken_before
+                && state.timers.live() + state.running + state.away == 0
+        };
+        while self.keeps_worker(&state) && !is_done(&state) {
             state = match run_on {
                 None => match self.take_due(&mut state) {
                     Some(timer) => self.fire(worker, state, timer),
@@ -32,8 +39,9 @@ impl Engine {
             };
         }
         let (retired, successor) = (worker.retire(), state.call_successor());
+        let also_done = is_done(&state).then(|| state.waiting.call_all());
         self.unlock_after_removal(state);
-        drop(successor);
+        drop((successor, also_done));
         self.core.idle.notify_all();
         retired
     }
