@@ -83,7 +83,8 @@ macro_rules! hook_settings {
 macro_rules! common_settings {
     () => {
         /// Names the pool in errors and metrics, and its threads `name-1`, `name-2` and so on.
-        /// By default the pool is `pool-N` and its threads are `pool-N-thread-M`.
+        /// By default the pool is `pool-N` and its threads are `pool-N-thread-M`. Linux keeps only
+        /// 15 bytes, so `top` shows a longer name in a short form that no other thread has.
         pub fn name(mut self, name: impl Into<String>) -> Self {
             self.settings.name = Some(name.into());
             self
@@ -96,14 +97,15 @@ macro_rules! common_settings {
         }
 
         /// Sets each thread's nice level, from -20 (most favoured) to 19. Only Linux applies it, and
-        /// `build` fails if the process may not use the level.
+        /// `build` fails if the process may not use the level. The default is the process's level,
+        /// which is its main thread's.
         pub fn nice(mut self, level: i32) -> Self {
             self.settings.nice = Some(level);
             self
         }
 
         /// Keeps the threads on these CPUs, counted from 0. Only Linux applies it, and `build` fails
-        /// if the process may not use one of them.
+        /// if one of them is outside the process's mask, which is its main thread's and the default.
         pub fn affinity(mut self, cpus: impl IntoIterator<Item = usize>) -> Self {
             self.settings.affinity = Some(cpus.into_iter().collect());
             self

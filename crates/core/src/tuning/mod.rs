@@ -143,7 +143,10 @@ impl Tuning {
         // The trial passed. If the system has changed since, an untuned worker beats none.
         self.own.adopt();
         // If the whole process is this nice by now, no successor would do better.
-        let is_temporary = plan.wanted.caller_is_nicer()
+        let is_temporary = plan
+            .wanted
+            .nice
+            .is_some_and(|level| plan.starter_level > Some(level))
             && system::nice(Whose::Caller).ok() == plan.starter_level
             && Scheduling::of_process().caller_is_nicer();
         if is_temporary && let hold @ Hold::No = &mut *self.hold() {

@@ -62,6 +62,9 @@ impl Scheduling {
         builder: thread::Builder,
         body: impl FnOnce() -> T + Send + 'static,
     ) -> io::Result<JoinHandle<T>> {
+        if self.fits_caller() {
+            return builder.spawn(body);
+        }
         let settings = self.clone();
         let body = move || {
             settings.adopt();
