@@ -21,7 +21,7 @@
 //!   tombstone is constant.
 //! - M4. A timer that has been sent to another pool is pending, and live, until it starts there.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::hint::black_box;
 use std::mem;
 
@@ -86,7 +86,8 @@ pub(super) struct Timers {
     live: usize,
     turns: u64,
     overdue: Overdue,
-    sent: BTreeMap<Sent, Task>,
+    /// In the order of their offers. Nearly all leave at one end or the other.
+    sent: VecDeque<(Sent, Task)>,
     offers: u64,
 }
 
@@ -197,14 +198,22 @@ impl Timers {
         let sent = Sent { offer, entry };
         if enqueue(&task) {
             self.live += 1;
-            self.sent.insert(sent, task);
+            self.sent.push_back((sent, task));
         }
         sent
     }
 
     /// Takes a timer that was sent, unless it has left in some other way.
     pub fn receive(&mut self, sent: Sent) -> Option<Task> {
-        let task = self.sent.remove(&sent).filter(Task::dequeue)?;
+        let index = match self.sent.front()? {
+            (first, _) if *first == sent => 0,
+            _ => self.sent.binary_search_by_key(&sent, |it| it.0).ok()?,
+        };
+        let (_, task) = self.sent.remove(index)?;
+        if self.sent.capacity() > RUN.max(4 * self.sent.len()) {
+            self.sent.shrink_to(2 * self.sent.len());
+        }
+        let task = Some(task).filter(Task::dequeue)?;
         self.live -= 1;
         Some(task)
     }
@@ -284,15 +293,13 @@ impl Timers {
 
     /// When the first pending timer is due, wherever it waits.
     pub fn next_due(&mut self) -> Option<Time> {
-        while let Some(first) = self.sent.first_entry()
-            && first.get().is_tombstone()
-        {
-            first.remove();
+        while (self.sent.front()).is_some_and(|(_, task)| task.is_tombstone()) {
+            self.sent.pop_front();
         }
         while self.overdue.first().is_some_and(|run| !self.slab.keep(run)) {
             self.overdue.pop();
         }
-        let sent = self.sent.keys().next().map(|sent| sent.entry);
+        let sent = self.sent.front().map(|(sent, _)| sent.entry);
         let firsts = [sent, self.overdue.first(), self.first_in_agenda(usize::MAX)];
         firsts.into_iter().flatten().map(|first| first.due).min()
     }
@@ -365,7 +372,7 @@ impl Timers {
         self.agenda.retain(&mut stays);
         self.overdue.retain(&mut stays);
         entries.sort_unstable();
-        let mut sent: Vec<_> = self.sent.keys().copied().collect();
+        let mut sent: Vec<_> = self.sent.iter().map(|it| it.0).collect();
         sent.retain(|sent| chosen(sent.entry));
         let mut tasks: Vec<_> = sent.into_iter().filter_map(|s| self.receive(s)).collect();
         let take = |entry: Entry| self.take(entry.ticket, core);

@@ -21,15 +21,14 @@ pub(super) enum Ending {
 }
 
 /// Keeps the pool from being idle while a thread other than its workers has its tasks (S3).
-pub(super) struct Away(Arc<Engine>);
+pub(super) struct Away(pub Arc<Engine>);
 
 impl Drop for Away {
     fn drop(&mut self) {
         let pool = &self.0;
         let mut state = pool.lock();
         state.away -= 1;
-        pool.unlock_after_removal(state);
-        pool.core.idle.notify_all();
+        pool.unlock_and_notify(state);
         pool.core.try_terminate();
     }
 }
@@ -59,13 +58,17 @@ impl Engine {
         }
     }
 
-    /// Unlocks the pool, and tells those who may have waited for what has just left it: workers
-    /// that are to end, `close`, and `wait_idle` while the forwarder sleeps.
+    /// Unlocks the pool, after a timer was cancelled. Nobody waits for that, unless the pool is ending
+    /// or the timer was waiting for room.
     #[inline]
-    pub(super) fn unlock_after_removal(&self, mut state: Locked<'_>) {
-        if self.core.state() == RunState::Running && !state.is_forwarding {
-            return;
+    pub(super) fn unlock_after_removal(&self, state: Locked<'_>) {
+        if self.core.state() != RunState::Running || state.is_forwarding {
+            self.unlock_and_notify(state);
         }
+    }
+
+    /// Unlocks the pool, dismisses the workers if it has finished, and notifies `idle`.
+    pub(super) fn unlock_and_notify(&self, mut state: Locked<'_>) {
         let calls = self.has_finished(&state).then(|| state.waiting.call_all());
         drop((state, calls));
         self.core.idle.notify_all();

@@ -17,33 +17,36 @@ use poolworks_core::notifier::Listener;
 use poolworks_core::pool::{Label, Pool, WhenFull};
 use poolworks_core::time::Deadline;
 use poolworks_core::worker::Worker;
-use poolworks_core::{RejectReason, Rejected};
+use poolworks_core::{RejectReason, Rejected, Task};
 
+use super::ending::Away;
 use super::{Engine, Locked};
-use crate::scheduled::timers::Sent;
+use crate::scheduled::timers::{Entry, Sent};
 
 /// Leaves the other submitters their turns while timers are backed up.
 const FREE_LOSSES: u32 = 2;
 
 /// Runs a timer on the other pool. If that pool drops it, the timer is discarded.
-struct Carrier {
-    pool: Arc<Engine>,
-    sent: Option<Sent>,
-}
+struct Carrier(Option<(Arc<Engine>, Sent)>);
 
 impl Carrier {
-    fn deliver(&mut self, run: bool) {
-        let Some(sent) = self.sent.take() else { return };
-        let (pool, mut state) = (&self.pool, self.pool.lock());
-        let Some(task) = state.timers.receive(sent) else {
+    /// Takes the timer out of its pool, unless it has left in some other way.
+    fn fetch(&mut self) -> Option<(Away, Entry, Task)> {
+        let (pool, sent) = self.0.take()?;
+        let mut state = pool.lock();
+        let task = state.timers.receive(sent)?;
+        state.away += 1;
+        drop(state);
+        Some((Away(pool), sent.entry, task))
+    }
+
+    fn run(mut self) {
+        let Some((away, entry, task)) = self.fetch() else {
             return;
         };
-        let _away = pool.away(&mut state);
-        drop(state);
-        if !run {
-            pool.core.discard(task);
-        } else if pool.may_start(sent.entry.ticket.turn) {
-            pool.note_start(sent.entry.due);
+        let pool = &away.0;
+        if pool.may_start(entry.ticket.turn) {
+            pool.note_start(entry.due);
             pool.core.run_forwarded(task);
         } else {
             pool.core.cancel(task);
@@ -53,7 +56,9 @@ impl Carrier {
 
 impl Drop for Carrier {
     fn drop(&mut self) {
-        self.deliver(false);
+        if let Some((away, _, task)) = self.fetch() {
+            away.0.core.discard(task);
+        }
     }
 }
 
@@ -77,6 +82,7 @@ fn lacks_room(other: &dyn Pool, refused: &Rejected) -> bool {
 impl Engine {
     /// Forwards the first due timer, waiting for room unless the worker must leave. Returns `false`,
     /// without having unlocked the pool, if there is none for this worker.
+    #[inline(never)]
     pub(super) fn forward_first<'a>(
         &'a self,
         worker: &Worker,
@@ -88,7 +94,7 @@ impl Engine {
         }
         let (mut room, mut losses) = (None, 0);
         while self.keeps_worker(&state)
-            && let Some((entry, task)) = self.take_due(&mut state)
+            && let Some((entry, task)) = self.take_in_turn(&mut state)
         {
             (state.is_forwarding, state.room_announced) = (true, false);
             state.taken += 1;
@@ -100,15 +106,12 @@ impl Engine {
             if let Some((listener, waker)) = &mut room {
                 Listener::register(listener, waker);
             }
-            let mut carrier = Carrier {
-                pool: self.me(),
-                sent: Some(sent),
-            };
+            let carrier = Carrier(Some((self.me(), sent)));
             let when_full = match losses {
                 ..=FREE_LOSSES => WhenFull::Refuse,
                 _ => WhenFull::Exceed(losses - FREE_LOSSES),
             };
-            let carrier = label.carrier(move || carrier.deliver(true));
+            let carrier = label.carrier(move || carrier.run());
             let refused = other.offer(carrier, 0, when_full).err();
             let Some(refused) = refused.filter(|refused| lacks_room(other, refused)) else {
                 state = self.lock();

@@ -204,10 +204,10 @@ impl Pool for Engine {
     fn withdraw(&self) {
         let mut state = self.lock();
         state.timers.withdraw();
-        self.unlock_after_removal(state);
-        if self.core.run_on().is_some() {
+        match self.core.run_on() {
             // The timer may have been sent, and then no worker is awake to tell.
-            self.core.idle.notify_all();
+            Some(_) => self.unlock_and_notify(state),
+            None => self.unlock_after_removal(state),
         }
     }
 

@@ -28,6 +28,11 @@ impl Engine {
         };
         while self.keeps_worker(&state) && !is_done(&state) {
             state = match run_on {
+                // Apart, so that the timer in the next arm is not copied on its way.
+                None if state.timers.has_overdue() => match self.take_in_turn(&mut state) {
+                    Some(timer) => self.fire(worker, state, timer),
+                    None => self.sleep(worker, &mut alarm, state),
+                },
                 None => match self.take_due(&mut state) {
                     Some(timer) => self.fire(worker, state, timer),
                     None => self.sleep(worker, &mut alarm, state),
@@ -40,9 +45,8 @@ impl Engine {
         }
         let (retired, successor) = (worker.retire(), state.call_successor());
         let also_done = is_done(&state).then(|| state.waiting.call_all());
-        self.unlock_after_removal(state);
+        self.unlock_and_notify(state);
         drop((successor, also_done));
-        self.core.idle.notify_all();
         retired
     }
 
@@ -63,22 +67,25 @@ impl Engine {
         lateness
     }
 
+    /// Takes the agenda's first timer if it is due.
     #[inline(always)]
-    pub(super) fn take_due(&self, state: &mut State) -> Option<(Entry, Task)> {
-        if state.timers.has_overdue() {
-            return self.take_with_overdue(state);
+    fn take_due(&self, state: &mut State) -> Option<(Entry, Task)> {
+        let mut is_fresh = false;
+        loop {
+            let timer = state.timers.pop_due(state.clock_seen, &self.core);
+            if timer.is_some() || is_fresh {
+                return timer;
+            }
+            (state.clock_seen, is_fresh) = (self.clock().now(), true);
         }
-        state
-            .timers
-            .pop_due(state.clock_seen, &self.core)
-            .or_else(|| {
-                state.clock_seen = self.clock().now();
-                state.timers.pop_due(state.clock_seen, &self.core)
-            })
     }
 
+    /// Like `take_due`, and gives overdue runs their turns.
     #[inline(never)]
-    fn take_with_overdue(&self, state: &mut State) -> Option<(Entry, Task)> {
+    pub(super) fn take_in_turn(&self, state: &mut State) -> Option<(Entry, Task)> {
+        if !state.timers.has_overdue() {
+            return self.take_due(state);
+        }
         let (now, timers) = (self.clock().now(), &mut state.timers);
         loop {
             let run = timers.pop_overdue(now, &self.core);
@@ -91,7 +98,7 @@ impl Engine {
     }
 
     /// Runs a timer, without the lock.
-    #[inline]
+    #[inline(always)]
     fn fire<'a>(
         &'a self,
         worker: &Worker,
