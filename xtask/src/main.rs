@@ -63,7 +63,7 @@ fn ci() -> Outcome {
     ))?;
     run(cargo("test --workspace").env_remove(BARRIER))?;
     run(&mut cargo(
-        "test --package poolworks --features tracing --test executors span",
+        "test --package poolworks --features tracing --test context --test executors span",
     ))?;
     // Still the whole workspace, or its features would differ and everything be rebuilt.
     run(cargo("test --workspace --test fork_join --test loops").env(BARRIER, "fence"))?;

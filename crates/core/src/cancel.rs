@@ -3,15 +3,14 @@
 use std::collections::BTreeMap;
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread::{self, Thread};
 use std::time::Duration;
 
 use crate::context::{Context, blocking};
-use crate::sync::park;
+use crate::park::{Unparker, park_for};
 use crate::time::Deadline;
 
 /// The threads in [`interruptibly`], by the address of what can cancel them and then one of their own.
-type Sleepers = BTreeMap<(usize, usize), Thread>;
+type Sleepers = BTreeMap<(usize, usize), Unparker>;
 
 fn sleepers() -> MutexGuard<'static, Sleepers> {
     static SLEEPERS: Mutex<Sleepers> = Mutex::new(BTreeMap::new());
@@ -40,12 +39,7 @@ pub fn is_cancelled() -> bool {
 /// As soon as [`is_cancelled`] is true.
 pub fn sleep(duration: Duration) -> Result<(), Cancelled> {
     let deadline = Deadline::after(duration);
-    let wait = || {
-        while !is_cancelled() && !deadline.has_passed() {
-            park(deadline);
-        }
-    };
-    interruptibly(|| blocking(wait));
+    interruptibly(|| _ = blocking(|| park_for(deadline, is_cancelled)));
     if is_cancelled() {
         Err(Cancelled)
     } else {
@@ -70,7 +64,7 @@ pub(crate) fn interruptibly(wait: impl FnOnce()) {
     let listed = Context::with_current(|context| context.map(Context::cancel_sources)).map(Listed);
     if let Some(listed) = &listed {
         // The lock orders this against `interrupt`: it finds us, or we see the flag set before it.
-        sleepers().extend(listed.keys().map(|key| (key, thread::current())));
+        sleepers().extend(listed.keys().map(|key| (key, Unparker::current())));
     }
     wait();
 }

@@ -10,9 +10,10 @@ use std::ptr;
 
 use crate::errand::Errands;
 use crate::pool::{Pool, PoolCore};
+use crate::propagation::{self, Captured};
 use crate::task::Status;
 use crate::worker::Worker;
-use crate::{RunState, const_thread_local};
+use crate::{Panic, RunState, const_thread_local};
 
 const_thread_local! { static CONTEXT: Cell<*const ()> = Cell::new(ptr::null()); }
 const_thread_local! { static WORKER: Cell<*const ()> = Cell::new(ptr::null()); }
@@ -43,6 +44,8 @@ pub struct Context<'a> {
     errands: Option<&'a Errands>,
     /// What waits for the work of the fork-join pool that the thread left for this link's.
     awaited_by: Option<&'a Vec<usize>>,
+    /// The thread-local state of the work from here on.
+    captured: Option<&'a Captured>,
     outer: Option<&'a Context<'a>>,
 }
 
@@ -50,14 +53,26 @@ impl Context<'_> {
     /// Lends the calling thread's context to `read`.
     #[inline]
     pub fn with_current<R>(read: impl for<'a> FnOnce(Option<&'a Context<'a>>) -> R) -> R {
-        // SAFETY: only `adopt` writes `CONTEXT`, so by C1 it is null or a live `Context`.
+        // SAFETY: only `set` writes `CONTEXT`, so by C1 it is null or a live `Context`.
         read(unsafe { CONTEXT.with(Cell::get).cast::<Context<'_>>().as_ref() })
+    }
+
+    #[inline]
+    fn set<R>(context: Option<&Context<'_>>, body: impl FnOnce() -> R) -> R {
+        CONTEXT.with(|slot| lend(slot, context, body))
     }
 
     /// Runs `body` in a context that may come from another thread, as stolen work does.
     #[inline]
     pub fn adopt<R>(context: Option<&Context<'_>>, body: impl FnOnce() -> R) -> R {
-        CONTEXT.with(|slot| lend(slot, context, body))
+        Self::set(context, || {
+            if !propagation::is_in_use() {
+                return body();
+            }
+            let mut links = context.into_iter().flat_map(Context::within_task);
+            let captured = links.find_map(|link| link.captured);
+            captured.unwrap_or(&Captured::default()).enter(body)
+        })
     }
 
     const EMPTY: Self = Self {
@@ -65,13 +80,14 @@ impl Context<'_> {
         pool: None,
         errands: None,
         awaited_by: None,
+        captured: None,
         outer: None,
     };
 
     /// Runs `body` with this link added to the current context.
     #[inline]
     fn enter<R>(self, body: impl FnOnce() -> R) -> R {
-        Self::with_current(|outer| Self::adopt(Some(&Context { outer, ..self }), body))
+        Self::with_current(|outer| Self::set(Some(&Context { outer, ..self }), body))
     }
 
     /// Runs `body` as work of `pool`, within the current context.
@@ -96,7 +112,17 @@ impl Context<'_> {
         .enter(body)
     }
 
-    /// Runs the body of a task that has a cell.
+    /// Runs `body`, which the thread's state is `captured` for, so that work forked in it inherits that.
+    pub fn with_captured<R>(captured: &Captured, body: impl FnOnce() -> R) -> R {
+        let body = || through_scheduler(|scheduler, body| scheduler.in_new_context(body), body);
+        Context {
+            captured: Some(captured),
+            ..Context::EMPTY
+        }
+        .enter(body)
+    }
+
+    /// Runs the body of a task that has a cell, or that starts on top of other code.
     #[inline]
     pub(crate) fn in_task<R>(
         task: &Status,
@@ -117,15 +143,25 @@ impl Context<'_> {
         std::iter::successors(first, |link| link.outer)
     }
 
+    /// Passes a panic to the handler of the innermost pool.
+    pub(crate) fn report(panic: Panic) {
+        Self::with_current(
+            |first| match Self::chain(first).find_map(|link| link.pool) {
+                Some(pool) => pool.report(panic),
+                None => panic.dispose(),
+            },
+        );
+    }
+
     /// Lends the errands of the worker of `pool` that the calling code holds up, if there is one.
     pub(crate) fn with_errands_for<R>(
         pool: &PoolCore,
-        post: impl FnOnce(&Errands) -> R,
-    ) -> Option<R> {
+        read: impl FnOnce(Option<&Errands>) -> R,
+    ) -> R {
         Self::with_current(|first| {
             let mut links =
                 Self::chain(first).filter(|link| link.pool.is_some_and(|own| ptr::eq(own, pool)));
-            links.find_map(|link| link.errands).map(post)
+            read(links.find_map(|link| link.errands))
         })
     }
 
@@ -174,8 +210,8 @@ impl Context<'_> {
         Self::chain_has(|link| link.task.is_some_and(|own| ptr::eq(own, task)))
     }
 
-    /// The links that can cancel the running code: those up to and including the innermost task.
-    fn cancellers(&self) -> impl Iterator<Item = &Self> {
+    /// The links up to and including the innermost task. The running code sees no others' state.
+    fn within_task(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |link| {
             link.outer.filter(|_| link.task.is_none())
         })
@@ -187,7 +223,7 @@ impl Context<'_> {
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
-        self.cancellers().any(|link| match link.task {
+        self.within_task().any(|link| match link.task {
             // A task that runs on its submitter can outlast the pool.
             Some(task) => task.flags().is_cancelled() || link.pools().any(PoolCore::was_stopped),
             None => link.pools().any(|pool| pool.state() == RunState::Stop),
@@ -196,8 +232,8 @@ impl Context<'_> {
 
     /// The addresses of the task and the pools whose cancellation `is_cancelled` reports.
     pub(crate) fn cancel_sources(&self) -> Vec<usize> {
-        let tasks = self.cancellers().filter_map(|link| link.task);
-        let pools = self.cancellers().flat_map(Self::pools);
+        let tasks = self.within_task().filter_map(|link| link.task);
+        let pools = self.within_task().flat_map(Self::pools);
         let tasks = tasks.map(|task| ptr::from_ref(task).addr());
         tasks
             .chain(pools.map(|pool| ptr::from_ref(pool).addr()))

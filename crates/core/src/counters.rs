@@ -101,6 +101,15 @@ impl Counters {
         }
     }
 
+    pub fn busy_workers(&self) -> usize {
+        let workers = self.workers.lock();
+        let origins = workers
+            .live
+            .values()
+            .map(|worker| worker.task_origin.load());
+        origins.flatten().count()
+    }
+
     pub fn snapshot(&self) -> Stats {
         let workers = self.workers.lock();
         let mut stats = Stats {

@@ -13,10 +13,12 @@
 //!   under the same rules, and the worker follows detours to find its errands.
 
 use std::fmt;
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Weak};
 
 use crate::context::{Context, with_worker};
-use crate::sync::{self, Mutex};
+use crate::park::Unparker;
+use crate::sync::Mutex;
 
 /// A request to a worker, which lapses when this is dropped.
 #[derive(Debug)]
@@ -45,14 +47,17 @@ impl fmt::Debug for Need {
 #[derive(Debug)]
 pub(crate) struct Errands {
     posted: Mutex<Vec<Weak<Request>>>,
-    worker: sync::Thread,
+    worker: Unparker,
+    /// How many waits for the worker's own pool it and its forked work are in. See `room`.
+    pub waits: AtomicUsize,
 }
 
 impl Errands {
     pub fn for_current_thread() -> Self {
         Self {
             posted: Mutex::default(),
-            worker: sync::current_thread(),
+            worker: Unparker::current(),
+            waits: AtomicUsize::new(0),
         }
     }
 

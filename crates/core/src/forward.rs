@@ -29,7 +29,7 @@ impl Label {
 
     /// A carrier that has this label, and calls `deliver`.
     pub fn carrier(self, deliver: impl FnOnce() + Send + 'static) -> Task {
-        let carrier = Task::new(deliver).with_origin(self.origin);
+        let carrier = Task::plain(deliver).with_origin(self.origin);
         match self.name {
             Some(name) => carrier.annotate(|notes| notes.name = Some(name)),
             None => carrier,

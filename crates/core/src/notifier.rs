@@ -8,33 +8,16 @@
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
-use std::sync::Arc;
-use std::task::{Poll, Wake, Waker};
+use std::task::{Poll, Waker};
 
 use crate::Panic;
 use crate::context::blocking;
+use crate::park::park_for;
+pub use crate::park::thread_waker;
+use crate::sync::Mutex;
 use crate::sync::atomic::Ordering::{Relaxed, SeqCst};
 use crate::sync::atomic::{AtomicBool, fence};
-use crate::sync::{self, Mutex};
 use crate::time::Deadline;
-
-/// A waker that unparks the calling thread.
-pub fn thread_waker() -> Waker {
-    struct Unpark(sync::Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let new = || Waker::from(Arc::new(Unpark(sync::current_thread())));
-    if sync::LOOM {
-        return new();
-    }
-    thread_local! { static CACHED: std::cell::OnceCell<Waker> = const { std::cell::OnceCell::new() }; }
-    CACHED
-        .try_with(|cached| cached.get_or_init(new).clone())
-        .unwrap_or_else(|_| new())
-}
 
 /// Calls a waker, which is foreign code. The standard panic message reports its failure.
 pub(crate) fn wake(waker: Waker) {
@@ -74,7 +57,14 @@ impl Notifier {
     /// Wakes the waiter that came first.
     #[inline]
     pub fn notify_one(&self) {
-        if self.is_awaited()
+        fence(SeqCst); // N3
+        self.notify_one_after_fence();
+    }
+
+    /// `notify_one`, for a caller that has just notified another list, and so has fenced.
+    #[inline]
+    pub(crate) fn notify_one_after_fence(&self) {
+        if self.has_waiters.load(Relaxed)
             && let Some((_, waker)) = self.edit(|waiters| waiters.by_ticket.pop_first())
         {
             wake(waker);
@@ -118,16 +108,10 @@ impl Notifier {
             || !deadline.has_passed()
                 && blocking(|| {
                     let (mut listener, waker) = (self.listener(), thread_waker());
-                    loop {
+                    park_for(deadline, || {
                         listener.register(&waker);
-                        if condition() {
-                            return true;
-                        }
-                        if deadline.has_passed() {
-                            return false;
-                        }
-                        sync::park(deadline);
-                    }
+                        condition()
+                    })
                 })
     }
 }
@@ -150,6 +134,13 @@ impl Listener<'_> {
         });
         fence(SeqCst); // N3
     }
+
+    /// Whether no earlier waiter is still to be notified.
+    pub(crate) fn is_first(&self) -> bool {
+        let waiters = self.notifier.waiters.lock();
+        let first = waiters.by_ticket.keys().next().copied();
+        first.is_none() || self.ticket <= first
+    }
 }
 
 impl Drop for Listener<'_> {
@@ -169,6 +160,7 @@ impl Drop for Listener<'_> {
 mod models {
     use super::*;
     use crate::sync::{model, spawn};
+    use std::sync::Arc;
 
     #[test]
     fn a_waiter_that_gives_up_passes_its_notification_on() {

@@ -5,6 +5,8 @@ use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, PoisonError};
 
+use crate::propagation::Captured;
+
 /// A panic that a pool caught in a task, a hook or a destructor.
 pub struct Panic(Box<Caught>);
 
@@ -12,6 +14,8 @@ struct Caught {
     message: Option<String>,
     /// In a mutex only so that errors which carry it are `Sync`.
     payload: Mutex<Box<dyn Any + Send>>,
+    /// The state of the task that panicked, for the panic handler.
+    context: Option<Captured>,
 }
 
 impl Panic {
@@ -40,6 +44,21 @@ impl Panic {
         resume_unwind(self.into_payload())
     }
 
+    /// Goes on unwinding to a pool's own `catch`, and keeps the context for the panic handler.
+    #[doc(hidden)]
+    pub fn resume_to_pool(self) -> ! {
+        resume_unwind(Box::new(self))
+    }
+
+    pub(crate) fn in_context(mut self, context: Captured) -> Self {
+        self.0.context.get_or_insert(context);
+        self
+    }
+
+    pub(crate) fn take_context(&mut self) -> Option<Captured> {
+        self.0.context.take()
+    }
+
     /// Drops the payload, whose destructor may panic in turn.
     pub(crate) fn dispose(self) {
         if let Err(next) = Self::catch(|| drop(self)) {
@@ -54,11 +73,17 @@ impl Panic {
 impl From<Box<dyn Any + Send>> for Panic {
     #[cold]
     fn from(payload: Box<dyn Any + Send>) -> Self {
+        // `Captured::run` unwinds with a whole `Panic`.
+        let payload = match payload.downcast() {
+            Ok(caught) => return *caught,
+            Err(payload) => payload,
+        };
         let literal = payload.downcast_ref::<&str>().map(|text| text.to_string());
         let message = literal.or_else(|| payload.downcast_ref::<String>().cloned());
         Self(Box::new(Caught {
             message,
             payload: Mutex::new(payload),
+            context: None,
         }))
     }
 }

@@ -9,13 +9,14 @@
 //! registers there, for every pool that is needed, and then reads the lists again. So it sees each
 //! wait, whether that began before the drop or after.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::context::{Context, blocking};
-use crate::notifier::thread_waker;
+use crate::park::{park_until, thread_waker};
 use crate::pool::{Pool, PoolCore};
-use crate::sync::{Mutex, park};
+use crate::sync::Mutex;
 use crate::time::Deadline;
 use crate::{ExecutorHandle, ExecutorService, RunState};
 
@@ -33,6 +34,12 @@ pub(crate) struct Wait<'a> {
 }
 
 impl PoolCore {
+    /// Runs `wait`, which blocks until this pool's work has moved on or `limit` has passed.
+    pub(crate) fn await_work<R>(&self, limit: Deadline, wait: impl FnOnce() -> R) -> R {
+        let _wait = self.note_wait();
+        self.runner().stalled_until(limit, wait)
+    }
+
     /// Notes that the calling code is about to block until this pool's work has moved on.
     pub(crate) fn note_wait(&self) -> Wait<'_> {
         let waiters = Context::pools_except(self);
@@ -94,14 +101,22 @@ impl ExecutorHandle {
                 let notifiers = watched.iter().map(|pool| &pool.core().threads.ended);
                 let notifiers = notifiers.chain([&core.idle]);
                 let mut listeners: Vec<_> = notifiers.map(|each| each.listener()).collect();
-                listeners.iter_mut().for_each(|each| each.register(&waker));
-                let needed = core.needs();
-                if has_ended() {
-                    return true;
-                } else if is_held_up(&needed) {
-                    return false;
-                } else if (needed.iter()).all(|pool| position(&watched, pool.core()).is_some()) {
-                    park(Deadline::Never);
+                let answer = park_until(|| {
+                    listeners.iter_mut().for_each(|each| each.register(&waker));
+                    let needed = core.needs();
+                    if has_ended() {
+                        Break(Some(true))
+                    } else if is_held_up(&needed) {
+                        Break(Some(false))
+                    } else if (needed.iter()).all(|pool| position(&watched, pool.core()).is_some())
+                    {
+                        Continue(Deadline::Never)
+                    } else {
+                        Break(None)
+                    }
+                });
+                if let Some(has_ended) = answer {
+                    return has_ended;
                 }
             }
         };

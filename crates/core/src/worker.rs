@@ -16,7 +16,7 @@ use crate::pool::{Pool, PoolCore};
 use crate::sync::CachePadded;
 use crate::task::{Body, Claim, Host, Kind, Tracked, has_expired};
 use crate::time::Deadline;
-use crate::{Panic, Task, TaskInfo};
+use crate::{Panic, Task, TaskInfo, stack};
 
 /// A pool's thread, as the code on that thread sees it.
 pub struct Worker {
@@ -34,31 +34,51 @@ pub struct Worker {
 #[must_use = "return it from `Pool::work`"]
 pub struct Retired(());
 
-/// The whole life of a worker thread.
-pub(crate) fn main(
-    pool: Arc<dyn Pool>,
-    core: Arc<PoolCore>,
-    id: u64,
-    first: Option<Task>,
-    is_temporary: bool,
-) {
-    let worker = Worker {
-        counters: core.counters.add_worker(id),
-        sleeper: Arc::new(Sleeper::for_current_thread()),
-        spinner: Spinner::reluctant(),
-        is_temporary,
-        errands: (!pool.has_spares()).then(Errands::for_current_thread),
-        pool,
-        core,
-    };
-    let core = &*worker.core;
-    Context::in_pool(core, || {
-        core.call(&core.settings.hooks.on_thread_start);
-        let Retired(()) = as_worker(&worker, || worker.pool.work(&worker, first));
-        core.call(&core.settings.hooks.on_thread_stop);
-    });
-    core.counters.remove_worker(id);
-    core.try_terminate();
+/// A thread that has just started for a pool.
+pub(crate) struct NewThread {
+    pub pool: Arc<dyn Pool>,
+    pub core: Arc<PoolCore>,
+    pub id: u64,
+    pub is_temporary: bool,
+}
+
+impl NewThread {
+    /// The whole life of a worker.
+    pub fn work(self, first: Option<Task>) {
+        let pool = self.pool.clone();
+        let core = pool.core();
+        self.live(stack::allowance_in(core.stack_size()), |worker| {
+            let Retired(()) = worker.pool.work(worker, first);
+        });
+        core.try_terminate();
+    }
+
+    /// The whole life of a thread that runs one task for a worker whose stack is too full.
+    pub fn stand_in(self, task: impl FnOnce()) {
+        let mut task = Some(task);
+        self.live(stack::STAND_IN_ALLOWANCE, |worker| {
+            (worker.pool).host_stand_in(&mut || task.take().map_or((), |task| task()));
+        });
+    }
+
+    fn live(self, allowance: usize, work: impl FnOnce(&Worker)) {
+        let worker = Worker {
+            counters: self.core.counters.add_worker(self.id),
+            sleeper: Arc::new(Sleeper::for_current_thread()),
+            spinner: Spinner::reluctant(),
+            is_temporary: self.is_temporary,
+            errands: (!self.pool.has_spares()).then(Errands::for_current_thread),
+            pool: self.pool,
+            core: self.core,
+        };
+        let core = &*worker.core;
+        Context::in_pool(core, || {
+            core.call(&core.settings.hooks.on_thread_start);
+            stack::with_allowance(allowance, || as_worker(&worker, || work(&worker)));
+            core.call(&core.settings.hooks.on_thread_stop);
+        });
+        core.counters.remove_worker(self.id);
+    }
 }
 
 impl Worker {

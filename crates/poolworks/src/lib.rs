@@ -22,7 +22,9 @@
 #![forbid(unsafe_code)]
 
 #[doc(inline)]
-pub use poolworks_core::{Completion, Owner, Shared, ThreadBody, is_cancelled, sleep};
+pub use poolworks_core::{
+    Completion, Entered, InContext, Owner, Shared, ThreadBody, is_cancelled, propagate, sleep,
+};
 
 #[doc(inline)]
 pub use poolworks_executors::RejectionHandler;

@@ -1,8 +1,9 @@
 //! Outcomes in the order that their tasks ended.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::future::poll_fn;
 use std::sync::Arc;
-use std::task::{Wake, Waker};
+use std::task::{Poll, Wake, Waker};
 use std::time::Duration;
 use std::{fmt, mem};
 
@@ -12,8 +13,9 @@ use crate::notifier::Notifier;
 use crate::sync::BriefLock;
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
-use crate::task::{Submission, Submitted};
+use crate::task::{RECHECK, Submission, Submitted};
 use crate::time::Deadline;
+use crate::wake_timer::WakeTimer;
 use crate::{Executor, ExecutorHandle, Rejected, TaskError, TaskHandle};
 
 /// A task's number in its [`CompletionService`], and its outcome.
@@ -28,6 +30,8 @@ pub type Completion<T> = (usize, Result<T, TaskError>);
 pub struct CompletionService<T> {
     executor: ExecutorHandle,
     pending: BTreeMap<usize, TaskHandle<T>>,
+    /// The deadlines of pending tasks that may yet expire, each with its task's number.
+    expiries: BTreeSet<(Deadline, usize)>,
     added: usize,
     /// No task below this number needs the waiting thread's help.
     help_from: usize,
@@ -59,15 +63,13 @@ impl Wake for Announcer {
     }
 }
 
-/// How long a free worker gets to take a queued task before the waiter looks again.
-const RECHECK: Duration = Duration::from_millis(1);
-
 impl<T> CompletionService<T> {
     /// A service that submits to `executor`.
     pub fn new(executor: &(impl Executor + ?Sized)) -> Self {
         Self {
             executor: executor.erased().clone(),
             pending: BTreeMap::new(),
+            expiries: BTreeSet::new(),
             added: 0,
             help_from: 0,
             ended: Arc::default(),
@@ -101,6 +103,9 @@ impl<T> CompletionService<T> {
         let number = self.added;
         self.added += 1;
         handle.wake_when_finished(Waker::from(Arc::new(Announcer(number, self.ended.clone()))));
+        if let expiry @ Deadline::At(_) = handle.submission().expiry() {
+            self.expiries.insert((expiry, number));
+        }
         self.pending.insert(number, handle);
         number
     }
@@ -123,6 +128,7 @@ impl<T> CompletionService<T> {
 
     /// The next outcome, if a task has ended.
     pub fn try_next(&mut self) -> Option<Completion<T>> {
+        self.expire_late_tasks();
         loop {
             if self.ready.is_empty() && self.ended.has_numbers.load(Relaxed) {
                 let mut numbers = self.ended.numbers.lock();
@@ -132,6 +138,8 @@ impl<T> CompletionService<T> {
             let number = self.ready.pop_front()?;
             // One that was yielded as a deadlock may have been announced too.
             if let Some(handle) = self.pending.remove(&number) {
+                self.expiries
+                    .remove(&(handle.submission().deadline(), number));
                 return Some((number, handle.join()));
             }
         }
@@ -144,13 +152,31 @@ impl<T> CompletionService<T> {
 
     /// The next outcome, or `None` if none is pending. Dropping the future loses nothing.
     pub async fn next_async(&mut self) -> Option<Completion<T>> {
-        let (ended, mut next) = (self.ended.clone(), None);
-        let has_answer = || {
-            next = self.try_next();
-            next.is_some() || self.is_empty()
-        };
-        ended.grew.until(has_answer).await;
-        next
+        let ended = self.ended.clone();
+        let (mut listener, mut _timer) = (ended.grew.listener(), None);
+        let next = poll_fn(|context| {
+            listener.register(context.waker());
+            let next = self.try_next();
+            if next.is_some() || self.is_empty() {
+                return Poll::Ready(next);
+            }
+            _timer = WakeTimer::until(self.next_expiry(), context.waker());
+            Poll::Pending
+        });
+        next.await
+    }
+
+    fn next_expiry(&self) -> Deadline {
+        (self.expiries.first()).map_or(Deadline::Never, |&(expiry, _)| expiry)
+    }
+
+    fn expire_late_tasks(&mut self) {
+        while self.next_expiry().has_passed()
+            && let Some((_, number)) = self.expiries.pop_first()
+        {
+            let handle = self.pending.get(&number);
+            handle.inspect(|handle| handle.submission().expire_if_late());
+        }
     }
 
     pub(super) fn next_unless(
@@ -163,7 +189,7 @@ impl<T> CompletionService<T> {
             if next.is_some() || self.is_empty() || limit.has_passed() || give_up() {
                 return next;
             }
-            let (mut until, mut errand) = (limit, None);
+            let (mut until, mut errand) = (limit.min(self.next_expiry()), None);
             if limit == Deadline::Never {
                 let oldest = self.pending.first_entry()?;
                 if oldest.get().submission().would_deadlock() {
@@ -175,21 +201,20 @@ impl<T> CompletionService<T> {
                 }
                 match self.next_to_help() {
                     Some(task) if task.is_stranded() => {
-                        errand = task.help();
+                        errand = task.run_out_of_turn();
                         if errand.is_none() {
                             continue;
                         }
                     }
-                    Some(_) => until = Deadline::after(RECHECK),
+                    Some(_) => until = until.min(Deadline::after(RECHECK)),
                     None => {}
                 }
             }
             let has_news = || self.ended.has_numbers.load(Relaxed) || give_up();
+            let pool = self.executor.0.core();
             blocking(|| {
-                if !Spinner::with_local(|spinner| spinner.spin_until(has_news)) {
-                    let _wait = self.executor.0.core().note_wait();
-                    self.ended.grew.wait_until(until, has_news);
-                }
+                Spinner::with_local(|spinner| spinner.spin_until(has_news))
+                    || pool.await_work(limit, || self.ended.grew.wait_until(until, has_news))
             });
             drop(errand);
         }

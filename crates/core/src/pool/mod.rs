@@ -1,5 +1,6 @@
 //! What a kind of pool provides ([`Pool`]), and what it gets in return ([`PoolCore`]).
 
+mod stand_in;
 mod start;
 mod unrun;
 
@@ -17,6 +18,7 @@ use crate::context::{Context, with_worker};
 use crate::counters::Counters;
 use crate::lifecycle::Lifecycle;
 use crate::notifier::Notifier;
+use crate::room::{Backlog, Room};
 use crate::settings::Settings;
 use crate::sync::{CachePadded, Mutex};
 use crate::thread_name::ThreadNames;
@@ -78,6 +80,21 @@ pub trait Pool: Send + Sync + 'static {
     /// Whether a worker without a task is sure to come to the queue.
     fn has_free_worker(&self) -> bool;
 
+    /// Starts a worker for the queued tasks if the pool may grow, and says whether it did.
+    fn add_worker(&self) -> bool {
+        false
+    }
+
+    /// The state of the queue, if it is bounded.
+    fn backlog(&self) -> Option<Backlog> {
+        None
+    }
+
+    /// Calls `task` on a thread that stands in for a worker, as that worker would have.
+    fn host_stand_in(&self, task: &mut dyn FnMut()) {
+        task();
+    }
+
     /// Whether another thread stands in for a worker that waits, which then needs no errands.
     fn has_spares(&self) -> bool {
         false
@@ -131,7 +148,7 @@ pub struct PoolCore {
     /// For those who wait until [`Pool::is_idle`].
     pub idle: Notifier,
     /// For those who wait to submit. A pool that can be full notifies it when it gains room.
-    pub room: Notifier,
+    pub room: Room,
 }
 
 impl PoolCore {
@@ -162,7 +179,7 @@ impl PoolCore {
             counters: CachePadded::default(),
             waits: Waits::default(),
             idle: Notifier::default(),
-            room: Notifier::default(),
+            room: Room::default(),
         })));
         pool.core()
             .pool
@@ -179,6 +196,11 @@ impl PoolCore {
             .get()
             .and_then(Weak::upgrade)
             .expect("a core is reached through its pool")
+    }
+
+    /// The pool whose workers run this one's tasks.
+    pub fn runner(&self) -> &Self {
+        self.run_on().map_or(self, Pool::core)
     }
 
     /// The pool's name.
@@ -226,6 +248,11 @@ impl PoolCore {
         !self.is_own_thread() && self.idle.wait_until(deadline, || pool.is_idle())
     }
 
+    /// Whether some worker has no task in hand. It reads every worker's counters.
+    pub fn has_worker_between_tasks(&self) -> bool {
+        self.counters.busy_workers() < self.workers()
+    }
+
     /// Whether the calling thread is one of this pool's workers.
     pub fn is_own_worker(&self) -> bool {
         with_worker(|worker| worker.is_some_and(|own| own.serves(self)))
@@ -238,10 +265,15 @@ impl PoolCore {
 
     /// Passes a panic that no joiner will see to the panic handler.
     #[cold]
-    pub fn report(&self, panic: Panic) {
-        match &self.settings.hooks.panic_handler {
-            Some(handler) => Panic::catch(|| handler(panic)).unwrap_or_else(Panic::dispose),
-            None => panic.dispose(),
+    pub fn report(&self, mut panic: Panic) {
+        let context = panic.take_context();
+        let Some(handler) = &self.settings.hooks.panic_handler else {
+            return panic.dispose();
+        };
+        let handle = || Panic::catch(|| handler(panic)).unwrap_or_else(Panic::dispose);
+        match context {
+            Some(context) => context.enter(handle),
+            None => handle(),
         }
     }
 

@@ -7,7 +7,8 @@ use super::PoolCore;
 use crate::hooks::Spawner;
 use crate::sync::Mutex;
 use crate::thread_name::ThreadName;
-use crate::{RunState, SettingError, Task, worker};
+use crate::worker::NewThread;
+use crate::{RunState, SettingError, Task, stack};
 
 /// Why [`PoolCore::start_worker`] started nothing.
 #[derive(Debug)]
@@ -96,7 +97,16 @@ impl PoolCore {
         let id = *last_id + 1;
         let first = first.map(|task| self.timed(task));
         let launch = Arc::new(Mutex::new(Launch::Pending(first)));
-        let spawned = self.spawn(id, &launch);
+        let shared = launch.clone();
+        let spawned = self.spawn(id, self.settings.stack_size, move |thread| {
+            let first = thread
+                .core
+                .count_thread(&mut shared.lock())
+                .map(Option::take);
+            if let Some(first) = first {
+                thread.work(first);
+            }
+        });
 
         let mut launch = launch.lock();
         if let (Err(error), Launch::Pending(first)) = (spawned, &mut *launch) {
@@ -119,21 +129,29 @@ impl PoolCore {
         Ok(())
     }
 
-    fn spawn(self: &Arc<Self>, id: u64, launch: &Arc<Mutex<Launch>>) -> io::Result<()> {
+    /// Starts a thread with the pool's settings. `life` is cloned for each attempt.
+    pub(super) fn spawn(
+        self: &Arc<Self>,
+        id: u64,
+        stack_size: Option<usize>,
+        life: impl FnOnce(NewThread) + Clone + Send + 'static,
+    ) -> io::Result<()> {
         let (starting, plan) = (self.threads.starting(), self.tuning.plan());
         let name = (self.thread_names).get(&self.name, self.settings.name.is_none(), id);
         let attempt = |may_use_helper| {
-            let builder = self.builder(&name);
+            let builder = builder(&name, stack_size);
             let start = |body| plan.spawn(builder, self.spawner(), may_use_helper, body);
-            let (pool, core, launch) = (self.pool(), self.clone(), launch.clone());
+            let (pool, core, life) = (self.pool(), self.clone(), life.clone());
             let (plan, name) = (plan.clone(), name.clone());
             starting.spawn(id, self.tuning.launcher_for_worker(), start, move || {
-                let Some(first) = core.count_thread(&mut launch.lock()).map(Option::take) else {
-                    return;
-                };
                 name.tell_kernel();
                 let is_temporary = core.tuning.arrive(&plan);
-                worker::main(pool, core, id, first, is_temporary);
+                life(NewThread {
+                    pool,
+                    core,
+                    id,
+                    is_temporary,
+                });
             })
         };
         attempt(true).or_else(|error| {
@@ -163,12 +181,9 @@ impl PoolCore {
         }
     }
 
-    fn builder(&self, name: &ThreadName) -> thread::Builder {
-        let builder = thread::Builder::new().name(name.full.clone());
-        match self.settings.stack_size {
-            Some(bytes) => builder.stack_size(bytes),
-            None => builder,
-        }
+    /// The size of a worker's stack.
+    pub(crate) fn stack_size(&self) -> usize {
+        (self.settings.stack_size).unwrap_or_else(stack::default_size)
     }
 
     /// The user's spawner, with its panics turned into errors.
@@ -178,5 +193,13 @@ impl PoolCore {
             let spawned = core.contain(|| spawner(builder, body));
             spawned.unwrap_or_else(|| Err(io::Error::other("the spawner panicked")))
         }))
+    }
+}
+
+fn builder(name: &ThreadName, stack_size: Option<usize>) -> thread::Builder {
+    let builder = thread::Builder::new().name(name.full.clone());
+    match stack_size {
+        Some(bytes) => builder.stack_size(bytes),
+        None => builder,
     }
 }

@@ -77,6 +77,11 @@ impl PoolCore {
         self.drop_unrun(task, Kind::Cancelled);
     }
 
+    /// Drops a task that is in no queue and is past its deadline. Hold no lock.
+    pub(crate) fn expire(&self, task: Task) {
+        self.drop_unrun(task, Kind::Expired);
+    }
+
     fn drop_unrun(&self, task: Task, why: Kind) {
         match task.body {
             Body::Plain(closure) => {
@@ -108,7 +113,12 @@ impl PoolCore {
 
     /// Runs a task on its submitter, on the rejection policy's behalf. Hold no lock.
     pub fn run_in_caller(mut self: &Self, task: Task) {
-        task.run_with(&mut self);
+        crate::stack::on_submitter(|| task.run_with(&mut self));
+    }
+
+    /// Whether the calling thread has the stack to run one more task on top of its own.
+    pub fn may_run_in_caller(&self) -> bool {
+        crate::stack::may_nest()
     }
 }
 

@@ -72,6 +72,16 @@ impl Buckets {
         false
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = &Task> {
+        self.by_priority.values().flat_map(|bucket| {
+            let (one, many) = match bucket {
+                Bucket::One(task) => (Some(task), None),
+                Bucket::Many(chunks) => (None, Some(chunks.older.iter().chain([&chunks.newest]))),
+            };
+            one.into_iter().chain(many.into_iter().flatten().flatten())
+        })
+    }
+
     pub fn highest(&self) -> Option<i32> {
         self.by_priority
             .last_key_value()

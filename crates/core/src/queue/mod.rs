@@ -16,6 +16,7 @@
 //! shutdown, and makes the two sides share a cache line for every task.
 
 mod buckets;
+mod expiries;
 #[cfg(all(test, not(poolworks_loom)))]
 mod tests;
 
@@ -23,12 +24,14 @@ use std::ops::{Deref, DerefMut};
 
 use crate::Task;
 use crate::pool::Sampler;
+use crate::room::Backlog;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::sync::atomic::{AtomicBool, AtomicI64};
 use crate::sync::{BriefGuard, BriefLock, CachePadded};
-use crate::task::Queueing;
+use crate::task::{Expiring, Queueing};
 use crate::worker::Counter;
 use buckets::{Buckets, Chunk};
+use expiries::Expiries;
 
 /// Below every priority.
 const NO_TASK: i64 = i64::MIN;
@@ -57,6 +60,7 @@ struct Incoming<S> {
     /// A past value of `Outbox::taken`, which spares submitters reading the workers' cache line.
     taken_seen: u64,
     sampler: Option<Sampler>,
+    expiries: Expiries,
     state: S,
 }
 
@@ -101,6 +105,7 @@ impl<S> TaskQueue<S> {
             withdrawn: 0,
             taken_seen: 0,
             sampler,
+            expiries: Expiries::None,
             state,
         };
         let hints = Hints {
@@ -187,6 +192,11 @@ impl<S> Inbox<'_, S> {
         self.sample(&mut task);
         task.enqueue();
         self.incoming.added += 1;
+        if task.deadline().is_some() {
+            let incoming = &mut *self.incoming;
+            let len = incoming.added - incoming.taken_seen;
+            incoming.expiries.add(&task, len as usize);
+        }
         if !self.incoming.buckets.push(task, priority) {
             return false;
         }
@@ -221,6 +231,16 @@ impl<S> Inbox<'_, S> {
     #[inline]
     pub fn has_room(&mut self, capacity: usize) -> bool {
         self.incoming.added - self.incoming.taken_seen < capacity as u64 || self.len() < capacity
+    }
+
+    /// The queue's state, given its capacity.
+    pub fn backlog(&mut self, capacity: usize) -> Backlog {
+        Backlog {
+            len: self.len(),
+            capacity,
+            taken: self.incoming.taken_seen,
+            next_expiry: self.incoming.expiries.next(),
+        }
     }
 
     /// `len`, for a report. The next task is timed, so that the next report is fresh.
@@ -286,7 +306,10 @@ impl<S> Locked<'_, S> {
                 let chunk = self.buckets().take_highest();
                 self.chunks.extend(chunk);
             }
-            let (_, chunk) = self.chunks.last_mut()?;
+            let Some((_, chunk)) = self.chunks.last_mut() else {
+                self.inbox.incoming.expiries = Expiries::None;
+                return None;
+            };
             if let Some(task) = self.inbox.queue.outbox.take(chunk) {
                 return Some(task);
             }
@@ -318,6 +341,13 @@ impl<S> Locked<'_, S> {
                 return task;
             }
         }
+    }
+
+    /// The queued tasks that are past their deadline. They leave when [`Expiring::expire_all`] is called.
+    pub fn expired(&mut self) -> Vec<Expiring> {
+        let incoming = &mut *self.inbox.incoming;
+        let outbox = self.chunks.iter().flat_map(|(_, chunk)| chunk);
+        (incoming.expiries).take_expired(outbox.chain(incoming.buckets.iter()))
     }
 
     /// Every task, in the order that they would have run.

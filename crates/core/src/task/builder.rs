@@ -42,8 +42,8 @@ impl<'a> TaskBuilder<'a> {
         self
     }
 
-    /// If the task has not started by `deadline`, it expires unrun. A blocked joiner learns of it at
-    /// the deadline, and anyone else when a worker reaches the task.
+    /// If the task has not started by `deadline`, it expires unrun. Whoever waits for it
+    /// learns of that at the deadline. A wait for room ends then too, with `Ok` and an expired task.
     pub fn deadline(mut self, deadline: Instant) -> Self {
         self.deadline = Some(deadline);
         self
@@ -138,8 +138,7 @@ impl<'a> TaskBuilder<'a> {
     ) -> (Task, TaskHandle<T>) {
         let (task, mut handle) = Task::with_handle(self.executor.0.clone(), task);
         if self.has_notes() {
-            let notes = handle.notes.get_or_insert_default();
-            (notes.name, notes.deadline) = (self.name.clone(), self.deadline);
+            handle.set_options(self.name.clone(), self.deadline);
         }
         (task, handle)
     }
@@ -165,7 +164,7 @@ impl<'a> TaskBuilder<'a> {
     }
 
     async fn offer_async(mut self, task: Task) -> Result<(), Rejected> {
-        let (task, pool) = (self.annotate(task), &*self.executor.0);
+        let (task, pool) = (self.annotate(task), &self.executor.0);
         let answer = room::wait_async(pool, task, self.priority).await;
         self.executor.counted(answer)
     }

@@ -26,6 +26,7 @@ struct Cell<S: ?Sized> {
 }
 
 /// Counts as one holder of a cell (T6).
+#[derive(Debug)]
 pub(crate) struct CellRef(NonNull<Cell<dyn AnyStage>>);
 
 // SAFETY: the stage is `Send`, and by T1 and T4 one thread at a time uses it. The rest is `Sync`.
@@ -132,8 +133,18 @@ impl CellRef {
         mem::replace(&mut self.cell().waker.lock(), waker)
     }
 
+    /// Calls `waker` once there is an outcome, which may be now. It is for the handle to call (T5).
+    pub fn watch(&self, waker: Waker) {
+        let _replaced = self.replace_waker(Some(waker));
+        if self.status().watch().is_done()
+            && let Some(waker) = self.replace_waker(None)
+        {
+            wake(waker);
+        }
+    }
+
     #[inline]
-    fn take_waker(&self, flags: Flags) -> Option<Waker> {
+    pub fn take_waker(&self, flags: Flags) -> Option<Waker> {
         flags.is_watched().then(|| self.replace_waker(None))?
     }
 }
@@ -256,16 +267,6 @@ impl<T> Receipt<T> {
             self.take_if_done(self.cell.status().watch())
         });
         outcome.map_or(Poll::Pending, Poll::Ready)
-    }
-
-    /// Calls `waker` once there is an outcome, which may be now.
-    pub fn watch(&self, waker: Waker) {
-        let _replaced = self.cell.replace_waker(Some(waker));
-        if self.cell.status().watch().is_done()
-            && let Some(waker) = self.cell.replace_waker(None)
-        {
-            wake(waker);
-        }
     }
 
     /// Gives up the outcome, present or future.

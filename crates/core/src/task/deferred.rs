@@ -4,10 +4,12 @@ use std::any::Any;
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::{Body, Task};
 use crate::inline_fn::InlineFn;
 use crate::pool::Pool;
+use crate::propagation::Captured;
 
 /// A boxed [`TaskHandle`](super::TaskHandle), whose type only its owner knows.
 pub type AnyHandle = Box<dyn Any + Send>;
@@ -24,15 +26,17 @@ pub struct Deferred {
 }
 
 impl Deferred {
-    /// Stores `closure`, to be run in the caller's span.
+    /// Stores `closure`, to be run in the caller's context after `delay`.
     #[inline(always)]
     #[track_caller]
-    pub fn new<T: Send + 'static>(closure: impl FnOnce() -> T + Send + 'static) -> Self {
-        #[cfg(feature = "tracing")]
-        if let Some(span) = super::current_span() {
-            return Self::erase(move || span.in_scope(closure));
+    pub fn new<T: Send + 'static>(
+        delay: impl FnOnce() -> Duration,
+        closure: impl FnOnce() -> T + Send + 'static,
+    ) -> Self {
+        match Captured::for_task(delay) {
+            Some(context) => Self::erase(move || context.run(closure)),
+            None => Self::erase(closure),
         }
-        Self::erase(closure)
     }
 
     #[inline(always)]

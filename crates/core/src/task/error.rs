@@ -37,6 +37,15 @@ impl TaskError {
         Self(Kind::Deadlock)
     }
 
+    /// A joiner may keep the error for long, and needs no context of the task's.
+    #[cold]
+    pub(super) fn without_context(mut self) -> Self {
+        if let Kind::Panicked(panic) = &mut self.0 {
+            panic.take_context();
+        }
+        self
+    }
+
     /// The task panicked.
     pub fn is_panic(&self) -> bool {
         matches!(self.0, Kind::Panicked(_))

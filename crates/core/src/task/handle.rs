@@ -1,22 +1,24 @@
 //! Waiting for a task and cancelling it.
 
 use std::fmt;
+use std::ops::ControlFlow::{Break, Continue};
 use std::panic::Location;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{self, Poll, Waker};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::cell::{CellRef, Receipt};
 use super::error::{Kind, TaskError};
 use super::submission::{Submission, cancel};
-use super::{Body, Canceller, Notes, Task, Tracked};
+use super::{Body, Canceller, Task, Tracked};
 use crate::context::blocking;
 use crate::idle::Spinner;
-use crate::notifier::thread_waker;
+use crate::park::{park_until, thread_waker};
 use crate::pool::Pool;
-use crate::sync;
+use crate::propagation::Captured;
 use crate::time::Deadline;
+use crate::wake_timer::WakeTimer;
 
 /// The outcome of a submitted task: [`join`](Self::join) it, or `.await` it under any runtime.
 ///
@@ -28,9 +30,16 @@ pub struct TaskHandle<T> {
     /// Here and not in the cell, so that workers never touch the pool's reference count.
     pool: Arc<dyn Pool>,
     origin: &'static Location<'static>,
-    /// A copy of the task's notes, for a joiner that runs it or sees it expire.
-    pub(crate) notes: Option<Box<Notes>>,
+    options: Option<Box<Options>>,
     on_drop: OnDrop,
+}
+
+/// The name and deadline of a task, for a joiner that runs it or sees it expire.
+struct Options {
+    name: Option<Arc<str>>,
+    deadline: Option<Instant>,
+    /// Wakes an awaiter at the deadline.
+    timer: Option<WakeTimer>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -61,16 +70,16 @@ impl Task {
         pool: Arc<dyn Pool>,
         closure: impl FnOnce() -> T + Send + 'static,
     ) -> (Self, TaskHandle<T>) {
-        #[cfg(feature = "tracing")]
-        if let Some(span) = super::current_span() {
-            return Self::with_cell(origin, pool, move || span.in_scope(closure));
+        match Captured::for_task(|| Duration::ZERO) {
+            Some(context) => Self::with_cell(origin, pool, move || context.run(closure)),
+            None => Self::with_cell(origin, pool, closure),
         }
-        Self::with_cell(origin, pool, closure)
     }
 
-    /// Like `with_handle_from`, without the caller's span.
+    /// Like `with_handle_from`, without the caller's context.
+    #[doc(hidden)]
     #[inline(always)]
-    pub(super) fn with_cell<T: Send + 'static>(
+    pub fn with_cell<T: Send + 'static>(
         origin: &'static Location<'static>,
         pool: Arc<dyn Pool>,
         closure: impl FnOnce() -> T + Send + 'static,
@@ -86,7 +95,7 @@ impl Task {
                 receipt,
                 pool,
                 origin,
-                notes: None,
+                options: None,
                 on_drop: OnDrop::Detach,
             },
         )
@@ -96,7 +105,7 @@ impl Task {
 impl<T> TaskHandle<T> {
     /// Waits for the task and returns its value.
     ///
-    /// On a worker of the task's own pool, a task that is still queued is run here and now, so
+    /// On a worker of the task's own pool, a queued task that no other worker can take is run here, so
     /// tasks that wait for tasks cannot deadlock the pool. Work that such a worker has forked gets
     /// the worker to run it.
     ///
@@ -144,7 +153,15 @@ impl<T> TaskHandle<T> {
     }
 
     pub(crate) fn wake_when_finished(&self, waker: Waker) {
-        self.receipt.watch(waker);
+        self.receipt.cell().watch(waker);
+    }
+
+    pub(super) fn set_options(&mut self, name: Option<Arc<str>>, deadline: Option<Instant>) {
+        self.options = Some(Box::new(Options {
+            name,
+            deadline,
+            timer: None,
+        }));
     }
 
     fn wait(&mut self, limit: Deadline) -> Result<T, TaskError> {
@@ -174,19 +191,24 @@ impl<T> TaskHandle<T> {
             self.submission().expire_if_late();
             return self.try_take().unwrap_or(Err(TaskError(Kind::TimedOut)));
         }
+        let cell = self.receipt.cell();
+        let (awaiter, waker) = (cell.take_waker(cell.status().flags()), thread_waker());
         let pool = self.pool.clone();
-        let (waker, _wait) = (thread_waker(), pool.core().note_wait());
-        loop {
-            if let Poll::Ready(outcome) = self.poll_outcome(&waker) {
-                return outcome;
-            }
-            if limit.has_passed() || give_up() {
-                return Err(TaskError(Kind::TimedOut));
-            }
-            let expiry = self.notes.as_ref().and_then(|notes| notes.deadline);
-            let expiry = expiry.filter(|_| !self.receipt.cell().status().flags().is_claimed());
-            sync::park(expiry.map_or(limit, |expiry| limit.min(Deadline::At(expiry))));
-        }
+        let wait = || {
+            park_until(|| match self.poll_outcome(&waker) {
+                Poll::Ready(outcome) => Break(outcome),
+                Poll::Pending if limit.has_passed() || give_up() => {
+                    Break(Err(TaskError(Kind::TimedOut)))
+                }
+                Poll::Pending => Continue(limit.min(self.submission().expiry())),
+            })
+        };
+        let outcome = pool.core().await_work(limit, wait);
+        // Code that has polled the handle before still expects to be woken.
+        awaiter
+            .into_iter()
+            .for_each(|waker| self.wake_when_finished(waker));
+        outcome
     }
 
     #[inline]
@@ -219,7 +241,11 @@ impl<T> Submitted for TaskHandle<T> {
             cell: self.receipt.cell(),
             pool: &self.pool,
             origin: self.origin,
-            notes: self.notes.as_deref(),
+            name: self
+                .options
+                .as_ref()
+                .and_then(|options| options.name.as_ref()),
+            deadline: self.options.as_ref().and_then(|options| options.deadline),
         }
     }
 }
@@ -228,7 +254,13 @@ impl<T> Future for TaskHandle<T> {
     type Output = Result<T, TaskError>;
 
     fn poll(self: Pin<&mut Self>, context: &mut task::Context<'_>) -> Poll<Self::Output> {
-        self.get_mut().poll_outcome(context.waker())
+        let this = self.get_mut();
+        let outcome = this.poll_outcome(context.waker());
+        let expiry = this.submission().expiry();
+        if let Some(options) = &mut this.options {
+            options.timer = WakeTimer::until(expiry, context.waker());
+        }
+        outcome
     }
 }
 

@@ -5,6 +5,7 @@ mod canceller;
 mod cell;
 mod deferred;
 mod error;
+mod expiring;
 mod handle;
 mod host;
 #[cfg(all(test, poolworks_loom))]
@@ -17,7 +18,7 @@ mod submission;
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 pub use builder::TaskBuilder;
 pub use canceller::{Cancellable, Canceller};
@@ -26,15 +27,19 @@ pub(crate) use cell::Claim;
 pub use deferred::{AnyHandle, Deferred};
 pub(crate) use error::Kind;
 pub use error::TaskError;
+pub use expiring::Expiring;
 pub use handle::{Submitted, TaskHandle};
 use host::Holder;
 pub(crate) use host::Host;
 pub use queueing::Queueing;
 pub(crate) use status::Status;
+pub(crate) use submission::RECHECK;
 pub use submission::Submission;
 
 use crate::Panic;
+use crate::context::Context;
 use crate::inline_fn::InlineFn;
+use crate::propagation::{self, Captured};
 
 /// Work that has not started, as given back by a refusal or by `shutdown_now`.
 ///
@@ -87,16 +92,15 @@ impl Task {
     #[inline]
     #[track_caller]
     pub(crate) fn new(closure: impl FnOnce() + Send + 'static) -> Self {
-        #[cfg(feature = "tracing")]
-        if let Some(span) = current_span() {
-            return Self::plain(move || span.in_scope(closure));
+        match Captured::for_task(|| Duration::ZERO) {
+            Some(context) => Self::plain(move || context.run(closure)),
+            None => Self::plain(closure),
         }
-        Self::plain(closure)
     }
 
     #[inline]
     #[track_caller]
-    fn plain(closure: impl FnOnce() + Send + 'static) -> Self {
+    pub(crate) fn plain(closure: impl FnOnce() + Send + 'static) -> Self {
         Self {
             body: Body::Plain(InlineFn::new(move |()| closure())),
             origin: Location::caller(),
@@ -118,10 +122,16 @@ impl Task {
         Holder::host(|holder| self.run_with(holder));
     }
 
+    /// Runs the task on top of other code, whose state and cancellation it does not see.
     pub(crate) fn run_with(self, host: &mut dyn Host) {
+        propagation::hide(|| self.run_hidden(host));
+    }
+
+    fn run_hidden(self, host: &mut dyn Host) {
         match self.body {
             Body::Plain(closure) => {
-                let result = Panic::catch(|| closure.call(()));
+                let run = || Panic::catch(|| closure.call(()));
+                let result = Context::in_task(&Status::without_handle(), host.pool(), run);
                 let panicked = result.map_err(|panic| host.report(panic)).is_err();
                 host.ended(panicked);
             }
@@ -138,9 +148,19 @@ impl Task {
 
     /// The name given with [`TaskBuilder::name`](crate::TaskBuilder::name).
     pub fn name(&self) -> Option<&str> {
+        self.notes()?.name.as_deref()
+    }
+
+    #[inline]
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.notes()?.deadline
+    }
+
+    #[inline]
+    fn notes(&self) -> Option<&Notes> {
         match &self.body {
             Body::Plain(_) => None,
-            Body::Tracked(tracked) => tracked.notes.as_ref()?.name.as_deref(),
+            Body::Tracked(tracked) => tracked.notes.as_deref(),
         }
     }
 
@@ -167,12 +187,6 @@ impl Task {
             origin: self.origin,
         }
     }
-}
-
-#[cfg(feature = "tracing")]
-#[inline]
-fn current_span() -> Option<tracing::Span> {
-    Some(tracing::Span::current()).filter(|span| !span.is_none())
 }
 
 pub(crate) fn has_expired(deadline: Option<Instant>) -> bool {

@@ -68,7 +68,7 @@ fn a_watcher_is_woken() {
     model(4, || {
         let (cell, mut receipt) = CellRef::with_receipt(|| 7);
         let worker = spawn(move || work(cell));
-        receipt.watch(thread_waker());
+        receipt.cell().watch(thread_waker());
         park(Deadline::Never);
         assert_eq!(receipt.try_take().unwrap().unwrap(), 7);
         worker.join().unwrap();

@@ -26,7 +26,7 @@ impl<F, T> Stage<F, T> {
     #[inline]
     pub fn take_outcome(&mut self) -> Result<T, TaskError> {
         match mem::replace(self, Self::Empty) {
-            Self::Ended(outcome) => outcome,
+            Self::Ended(outcome) => outcome.map_err(TaskError::without_context),
             _ => Err(TaskError(Kind::Taken)),
         }
     }

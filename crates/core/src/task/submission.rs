@@ -1,15 +1,24 @@
 //! A submitted task as those who wait for it or cancel it see it, whatever its value's type.
 
+use std::ops::ControlFlow::{Break, Continue};
 use std::panic::Location;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::cell::{Cancel, CellRef, Claim};
 use super::error::Kind;
-use super::{Notes, has_expired};
+use super::has_expired;
 use crate::context::{Context, with_worker};
 use crate::errand::Errand;
+use crate::idle::Spinner;
+use crate::park::{park_until, thread_waker};
 use crate::pool::Pool;
-use crate::{RunState, cancel};
+use crate::time::Deadline;
+use crate::{RunState, cancel, propagation, stack, sync};
+
+/// How long a free worker gets to take a queued task before its joiner looks again. That worker may
+/// take another task and stay there, and nothing announces it.
+pub(crate) const RECHECK: Duration = Duration::from_micros(250);
 
 /// A submitted task, lent by its handle.
 #[derive(Clone, Copy)]
@@ -17,7 +26,8 @@ pub struct Submission<'a> {
     pub(super) cell: &'a CellRef,
     pub(super) pool: &'a Arc<dyn Pool>,
     pub(super) origin: &'static Location<'static>,
-    pub(super) notes: Option<&'a Notes>,
+    pub(super) name: Option<&'a Arc<str>>,
+    pub(super) deadline: Option<Instant>,
 }
 
 impl<'a> Submission<'a> {
@@ -26,11 +36,15 @@ impl<'a> Submission<'a> {
         self.pool.core().run_on().unwrap_or(&**self.pool)
     }
 
+    fn is_claimed(self) -> bool {
+        self.cell.status().flags().is_claimed()
+    }
+
     /// Whether the calling code holds up one of the runner's workers: it is on that worker, or is
     /// part of what that worker has forked.
     fn holds_up_runner(self) -> bool {
         let runner = self.runner().core();
-        runner.is_own_worker() || Context::with_errands_for(runner, |_| ()).is_some()
+        runner.is_own_worker() || Context::with_errands_for(runner, |errands| errands.is_some())
     }
 
     /// Whether guarantee 4 lets the calling code have the task run out of turn.
@@ -40,46 +54,73 @@ impl<'a> Submission<'a> {
 
     /// Whether the task can only end after the calling code has.
     pub fn would_deadlock(self) -> bool {
-        let status = self.cell.status();
-        let is_later_task = || {
-            self.runner().has_strict_order()
-                && !status.flags().is_claimed()
-                && self.holds_up_runner()
-        };
-        Context::is_inside_task(status) || is_later_task()
+        match self.is_claimed() {
+            true => Context::is_inside_task(self.cell.status()),
+            false => self.runner().has_strict_order() && self.holds_up_runner(),
+        }
     }
 
-    /// Has the task run out of turn, if it has not started and guarantee 4 allows it. A worker runs
-    /// it at once. Forked work asks its worker to, and must keep the errand while it waits.
+    /// Sees to it that the task starts, if the calling code holds up a worker that it may need. It
+    /// waits for another worker to take the task, and has it run out of turn only if none can
+    /// (guarantee 4). Keep the errand, if any, while waiting for the outcome.
     #[inline]
     #[must_use]
     pub fn help(self) -> Option<Errand> {
-        let is_wanted = self.may_help() && !self.cell.status().flags().is_claimed();
-        is_wanted.then(|| self.run_or_post())?
+        let is_wanted = !self.is_claimed() && self.may_help() && self.wait_until_stranded();
+        is_wanted.then(|| self.run_out_of_turn())?
     }
 
-    fn run_or_post(self) -> Option<Errand> {
+    /// Says `false` once the task has been claimed, or is on its way to a particular worker.
+    fn wait_until_stranded(self) -> bool {
+        let mut has_spun = false;
+        park_until(|| {
+            loop {
+                self.expire_if_late();
+                let flags = self.cell.status().flags();
+                // Whoever has a task that was given back may be waiting for this worker.
+                if flags.is_given_back() || self.is_stranded() {
+                    return Break(true);
+                }
+                if flags.is_claimed() || !self.is_queued() {
+                    return Break(false);
+                }
+                if sync::LOOM {
+                    sync::yield_now();
+                } else if std::mem::replace(&mut has_spun, true) {
+                    self.cell.watch(thread_waker());
+                    return Continue(Deadline::after(RECHECK));
+                } else {
+                    Spinner::with_local(|spinner| spinner.spin_until(|| self.is_claimed()));
+                }
+            }
+        })
+    }
+
+    /// A worker runs the task at once. Forked work asks its worker to.
+    #[must_use]
+    pub(crate) fn run_out_of_turn(self) -> Option<Errand> {
         let runner = self.runner().core();
         if runner.is_own_worker() {
-            self.run_here();
+            self.run_on_this_worker();
             return None;
         }
-        let (cell, pool) = (self.cell.clone(), self.pool.clone());
-        let (origin, notes) = (self.origin, self.notes.cloned());
+        let (cell, pool, name) = (self.cell.clone(), self.pool.clone(), self.name.cloned());
+        let (origin, deadline) = (self.origin, self.deadline);
         let run = move || {
-            let (cell, pool, notes) = (&cell, &pool, notes.as_ref());
+            let (cell, pool, name) = (&cell, &pool, name.as_ref());
             Submission {
                 cell,
                 pool,
                 origin,
-                notes,
+                name,
+                deadline,
             }
-            .run_here();
+            .run_on_this_worker();
         };
-        Context::with_errands_for(runner, |errands| errands.post_task(run))
+        Context::with_errands_for(runner, |errands| Some(errands?.post_task(run)))
     }
 
-    fn run_here(self) {
+    fn run_on_this_worker(self) {
         self.expire_if_late();
         let Some(claim) = self.withdraw(self.cell.claim()) else {
             return;
@@ -87,15 +128,24 @@ impl<'a> Submission<'a> {
         let core = self.pool.core();
         if claim.before.is_given_back() && core.state() >= RunState::Stop {
             // Waiting could hang, since its holder may be waiting for this worker.
-            return core.abandon(claim, Kind::Cancelled);
+            core.abandon(claim, Kind::Cancelled);
+        } else if stack::may_nest() {
+            propagation::hide(|| run_claimed(&**self.pool, claim, self.origin, self.name));
+        } else {
+            self.run_on_stand_in(claim);
         }
-        with_worker(|worker| match worker.filter(|own| own.serves(core)) {
-            Some(worker) => {
-                let name = self.notes.and_then(|notes| notes.name.as_ref());
-                worker.run_claimed(claim, self.origin, name, &mut || ());
-            }
-            None => core.run_forwarded_claim(claim),
-        });
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn run_on_stand_in(self, claim: Claim) {
+        let (pool, origin, name) = (self.pool.clone(), self.origin, self.name.cloned());
+        let task = move || run_claimed(&*pool, claim, origin, name.as_ref());
+        let runner = with_worker(|worker| worker.expect("this is a worker").core.clone());
+        if let Err(task) = runner.run_on_stand_in(task) {
+            // The rest of the stack may well do, and the alternative is a hang.
+            propagation::hide(task);
+        }
     }
 
     /// Whether the task waits in a queue, and is not on its way to a particular worker.
@@ -105,14 +155,29 @@ impl<'a> Submission<'a> {
         flags.is_queued() || self.pool.core().run_on().is_some() && !flags.is_claimed()
     }
 
-    /// Whether the task is queued and no worker is free for it.
+    /// Whether the task is queued, and no worker is free for it or can be started. It starts one if
+    /// it can.
     pub(crate) fn is_stranded(self) -> bool {
-        !self.runner().has_free_worker() && self.is_queued()
+        let runner = self.runner();
+        let lacks_worker = || !runner.has_free_worker() && self.is_queued();
+        self.is_queued() && lacks_worker() && !runner.add_worker() && self.is_queued()
+    }
+
+    /// When the task expires unless it starts first.
+    pub(crate) fn expiry(self) -> Deadline {
+        match self.deadline {
+            Some(deadline) if !self.is_claimed() => Deadline::At(deadline),
+            _ => Deadline::Never,
+        }
+    }
+
+    pub(crate) fn deadline(self) -> Deadline {
+        self.deadline.map_or(Deadline::Never, Deadline::At)
     }
 
     #[inline]
-    pub(super) fn expire_if_late(self) {
-        if self.notes.is_some_and(|notes| has_expired(notes.deadline))
+    pub(crate) fn expire_if_late(self) {
+        if has_expired(self.deadline)
             && let Some(claim) = self.withdraw(self.cell.claim())
         {
             self.pool.core().abandon(claim, Kind::Expired);
@@ -125,7 +190,21 @@ impl<'a> Submission<'a> {
     }
 }
 
-fn withdraw(claim: &Claim, pool: &dyn Pool) {
+/// Runs a task of `pool` on the calling thread, which is a worker of that pool or of its runner.
+fn run_claimed(
+    pool: &dyn Pool,
+    claim: Claim,
+    origin: &'static Location<'static>,
+    name: Option<&Arc<str>>,
+) {
+    let core = pool.core();
+    with_worker(|worker| match worker.filter(|own| own.serves(core)) {
+        Some(worker) => worker.run_claimed(claim, origin, name, &mut || ()),
+        None => core.run_forwarded_claim(claim),
+    });
+}
+
+pub(super) fn withdraw(claim: &Claim, pool: &dyn Pool) {
     if claim.before.is_queued() {
         pool.withdraw();
     }

@@ -57,7 +57,10 @@ impl<O> ScheduledThreadPoolExecutor<O> {
         delay: Duration,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TimerHandle<T>, Rejected> {
-        self.once(self.engine.clock().now().plus(delay), task)
+        self.once(
+            self.engine.clock().now().plus(delay),
+            Deferred::new(|| delay, task),
+        )
     }
 
     /// Runs `task` once, at `instant`, or as soon as it can if that has passed.
@@ -71,7 +74,9 @@ impl<O> ScheduledThreadPoolExecutor<O> {
         instant: Instant,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TimerHandle<T>, Rejected> {
-        self.once(Time::of(instant), task)
+        let due = Time::of(instant);
+        let delay = || due.since(self.engine.clock().now());
+        self.once(due, Deferred::new(delay, task))
     }
 
     /// Runs `task` after `initial_delay` and then every `period`, without drift: each run is due a
@@ -141,14 +146,14 @@ impl<O> ScheduledThreadPoolExecutor<O> {
         self.engine.lag()
     }
 
+    /// `task` returns a `T`.
     #[inline(always)]
-    #[track_caller]
     fn once<T: Send + 'static>(
         &self,
         due: Time,
-        task: impl FnOnce() -> T + Send + 'static,
+        task: Deferred,
     ) -> Result<TimerHandle<T>, Rejected> {
-        let (pool, task) = (self.engine.clone(), Deferred::new(task));
+        let pool = self.engine.clone();
         let ticket = self.engine.core().counted(pool.admit_dormant(task, due))?;
         Ok(TimerHandle::new(pool, ticket, due))
     }

@@ -10,9 +10,11 @@
 use std::ops::ControlFlow;
 use std::panic::Location;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use poolworks_core::notifier::Notifier;
 use poolworks_core::pool::Pool;
+use poolworks_core::propagation::Captured;
 use poolworks_core::sync::Mutex;
 use poolworks_core::task::Cancellable;
 use poolworks_core::{Panic, RejectReason, Rejected, RunState, Task, TaskHandle};
@@ -72,9 +74,10 @@ impl Series {
         let outcome = Arc::new(Mutex::new(None));
         let shared = outcome.clone();
         let take_outcome = move || shared.lock().take().expect("set before this task is run");
-        let (last, handle) = Task::with_handle(pool.clone(), take_outcome);
+        let (last, handle) = Task::with_cell(series.origin, pool.clone(), take_outcome);
         let (task, run) = Box::new(Runner {
             body: Box::new(body),
+            context: Captured::for_task(|| Duration::MAX),
             last,
             outcome,
             series: series.clone(),
@@ -114,6 +117,7 @@ impl Cancellable for Series {
 /// The user's closure, and the means to resolve its handle (P1, P3).
 struct Runner<T> {
     body: Box<dyn FnMut() -> ControlFlow<T> + Send>,
+    context: Option<Captured>,
     last: Task,
     outcome: Arc<Mutex<Option<Outcome<T>>>>,
     series: Arc<Series>,
@@ -141,7 +145,7 @@ impl<T: Send + 'static> Runner<T> {
         let (origin, pool) = (self.series.origin, self.series.pool.clone());
         let mut queued = Queued(Some(self));
         let run = move || queued.take().map_or((), Self::run);
-        let (task, handle) = Task::with_handle_from(origin, pool, run);
+        let (task, handle) = Task::with_cell(origin, pool, run);
         (task, Arc::new(handle))
     }
 
@@ -149,7 +153,10 @@ impl<T: Send + 'static> Runner<T> {
         let series = self.series.clone();
         let clock = series.pool.clock();
         let started = clock.now();
-        let result = Panic::catch(&mut self.body);
+        let result = Panic::catch(|| match &self.context {
+            Some(context) => context.run(&mut self.body),
+            None => (self.body)(),
+        });
         series.state.lock().runs += 1;
         let next = |last, now| series.cadence.after_run(last, started, now);
         match result {
@@ -160,7 +167,7 @@ impl<T: Send + 'static> Runner<T> {
                     AfterPanic::Continue => self.repeat(next),
                     AfterPanic::Stop => self.end(Some(Err(copy_of(&panic)))),
                 }
-                panic.resume();
+                panic.resume_to_pool();
             }
         }
     }
@@ -203,7 +210,7 @@ impl<T: Send + 'static> Runner<T> {
         let decides = series.close();
         let current = series.state.lock().current.take();
         drop(current);
-        core.contain(|| drop(self.body));
+        core.contain(|| drop((self.body, self.context)));
         core.contain(|| match outcome.filter(|_| decides) {
             Some(outcome) => {
                 *self.outcome.lock() = Some(outcome);

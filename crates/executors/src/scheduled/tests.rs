@@ -33,8 +33,10 @@ fn timers_come_out_in_order_whatever_is_removed_in_between() {
             let adds = if step % 2000 < 1200 { 80 } else { 15 };
             if random.u8(..100) < adds {
                 let (due, report) = (at(now + 200 + random.u64(..spread)), report.clone());
-                let ticket =
-                    timers.push_dormant(due, Deferred::new(move || report.send(step).unwrap()));
+                let ticket = timers.push_dormant(
+                    due,
+                    Deferred::new(Duration::default, move || report.send(step).unwrap()),
+                );
                 model.insert(Entry { due, ticket }, step);
                 continue;
             }
@@ -77,8 +79,12 @@ fn timers_come_out_in_order_whatever_is_removed_in_between() {
 fn replacing_timers_for_ever_needs_bounded_room() {
     let mut random = fastrand::Rng::with_seed(0);
     let mut timers = Timers::default();
-    let mut set =
-        |timers: &mut Timers| timers.push_dormant(at(random.u64(..1000)), Deferred::new(|| ()));
+    let mut set = |timers: &mut Timers| {
+        timers.push_dormant(
+            at(random.u64(..1000)),
+            Deferred::new(Duration::default, || ()),
+        )
+    };
     let mut tickets: Vec<_> = (0..1000).map(|_| set(&mut timers)).collect();
     for round in 0..100_000 {
         // Half of them stay put, so that sweeps meet runs with nothing to remove.

@@ -5,9 +5,9 @@ use std::{io, mem, thread};
 
 use poolworks_core::const_thread_local;
 use poolworks_core::idle::{Spinner, pause};
-use poolworks_core::pool::{Pool, WhenFull};
+use poolworks_core::pool::WhenFull;
 use poolworks_core::queue::Inbox;
-use poolworks_core::task::Queueing;
+use poolworks_core::task::{Expiring, Queueing};
 use poolworks_core::time::Deadline;
 use poolworks_core::{ExecutorHandle, Panic, RejectReason, Rejected, RunState, Task, room};
 
@@ -134,12 +134,18 @@ impl Engine {
                     locked.inbox.push(task, priority);
                     locked.inbox.crew.call_if_none_searches()
                 }
-                // No policy can help a pool that has no thread.
-                Route::Full if when_full != WhenFull::ApplyPolicy || self.core.workers() == 0 => {
-                    drop(locked);
-                    return Err(self.refuse(task, no_thread));
-                }
                 Route::Full => {
+                    let expired = locked.expired();
+                    if !expired.is_empty() {
+                        drop(locked);
+                        Expiring::expire_all(expired, self);
+                        continue;
+                    }
+                    // No policy can help a pool that has no thread.
+                    if when_full != WhenFull::ApplyPolicy || self.core.workers() == 0 {
+                        drop(locked);
+                        return Err(self.refuse(task, no_thread));
+                    }
                     let policy = locked.inbox.config.rejection.clone();
                     if policy == Rejection::DiscardOldest
                         && let Some(oldest) = locked.pop_least_urgent(priority)
@@ -178,7 +184,7 @@ impl Engine {
             } else {
                 thread::yield_now();
             }
-            found = self.has_free_worker();
+            found = self.queue.inbox().crew.spare() > 0;
         }
         let paid = found && start.elapsed() < 4 * LINGER;
         LINGERER.with(|spinner| spinner.record(paid));
@@ -201,7 +207,9 @@ impl Engine {
         match policy {
             Rejection::Abort => return Err(self.refuse(task, no_thread)),
             Rejection::Block => return room::wait(self, task, priority, Deadline::Never),
-            Rejection::CallerRuns => self.core.run_in_caller(task),
+            Rejection::CallerRuns if self.core.may_run_in_caller() => self.core.run_in_caller(task),
+            // A task that submits its own next step would otherwise nest without end.
+            Rejection::CallerRuns => return self.admit(task, priority, WhenFull::Exceed(u32::MAX)),
             Rejection::Discard | Rejection::DiscardOldest => self.core.discard(task),
             Rejection::Custom(handler) => {
                 task.give_back();

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use poolworks_core::pool::{Pool, PoolCore, Started, WhenFull};
 use poolworks_core::queue::TaskQueue;
+use poolworks_core::room::Backlog;
 use poolworks_core::sync::atomic::Ordering::Relaxed;
 use poolworks_core::sync::atomic::{AtomicBool, AtomicUsize};
 use poolworks_core::worker::{Retired, Worker};
@@ -159,7 +160,22 @@ impl Pool for Engine {
     }
 
     fn has_free_worker(&self) -> bool {
-        self.queue.inbox().crew.spare() > 0
+        let mut inbox = self.queue.inbox();
+        let (has_spare, is_short) = (inbox.crew.spare() > 0, inbox.len() <= self.core.workers());
+        drop(inbox);
+        // A worker that has just ended a task is not in the crew yet. A long queue will keep it busy.
+        has_spare || is_short && self.core.has_worker_between_tasks()
+    }
+
+    fn add_worker(&self) -> bool {
+        let limit = self.max_size.load(Relaxed);
+        self.core.workers() < limit && self.start_without_task(1, limit).count == 1
+    }
+
+    fn backlog(&self) -> Option<Backlog> {
+        let mut inbox = self.queue.inbox();
+        let capacity = inbox.config.queue.capacity()?;
+        Some(inbox.backlog(capacity))
     }
 
     fn has_strict_order(&self) -> bool {

@@ -58,15 +58,16 @@ pub enum Rejection {
     /// Refuse the task with an error that gives it back.
     #[default]
     Abort,
-    /// Run the task on the submitting thread, without the hooks.
+    /// Run the task on the submitting thread, without the hooks. Where such runs nest too deeply,
+    /// queue it over the capacity.
     CallerRuns,
     /// Throw the task away. Its handle reports that, and `stats().discarded` counts it.
     Discard,
     /// Throw away the oldest queued task of the lowest priority to make room. If all of them are
     /// more urgent than the new task, or there is no queue, throw away the new one.
     DiscardOldest,
-    /// Wait for room. The pool's own threads cannot, so for them this is `CallerRuns`, or `Abort`
-    /// under [`strict_order`](crate::ThreadPoolBuilder::strict_order).
+    /// Wait for room. The pool's own threads wait while others drain the queue, and are let in over
+    /// the capacity when none can, or none has for a short while.
     Block,
     /// Leave it to a closure. See [`Rejection::custom`].
     Custom(RejectionHandler),

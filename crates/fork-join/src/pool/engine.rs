@@ -395,6 +395,10 @@ impl Pool for Engine {
         census.places_taken() < self.places() && (census.searchers() > 0 || !census.is_wanted())
     }
 
+    fn host_stand_in(&self, task: &mut dyn FnMut()) {
+        crate::seat::enter(self, || self.admit_guest(), |_| task());
+    }
+
     fn has_spares(&self) -> bool {
         true
     }

@@ -233,3 +233,45 @@ fn every_waiter_for_room_learns_that_the_pool_has_no_thread_left() {
         }
     });
 }
+
+#[test]
+fn futures_that_are_not_polled_do_not_hold_up_those_behind_them() {
+    watchdog(|| {
+        for is_async in [false, true] {
+            let (pool, gate) = full(Rejection::Block);
+            let mut paused: Vec<_> = (0..100)
+                .map(|_| Box::pin(pool.execute_async(|| ())))
+                .collect();
+            for future in &mut paused {
+                assert!(poll(future.as_mut(), &Tally::new()).is_pending());
+            }
+            let (mut last, wakes) = (Box::pin(pool.execute_async(|| ())), Tally::new());
+            if is_async {
+                assert!(poll(last.as_mut(), &wakes).is_pending());
+                gate.open();
+                eventually("the last is woken", || wakes.get() > 0);
+            } else {
+                thread::scope(|threads| {
+                    threads.spawn(|| (Gate::new().wait_for(MOMENT), gate.open()));
+                    pool.execute(|| ()).unwrap();
+                });
+            }
+        }
+    });
+}
+
+#[test]
+fn a_timed_join_does_not_cost_an_awaiter_its_wake_up() {
+    watchdog(|| {
+        let (pool, gate, wakes) = (
+            Executors::new_fixed_thread_pool(1),
+            Gate::new(),
+            Tally::new(),
+        );
+        let mut task = pool.submit(gate.task()).unwrap();
+        assert!(poll(Pin::new(&mut task), &wakes).is_pending());
+        assert!(task.join_timeout(MOMENT).unwrap_err().is_timeout());
+        gate.open();
+        eventually("the awaiter is woken", || wakes.get() > 0);
+    });
+}

@@ -3,10 +3,13 @@
 mod accounting;
 mod admission;
 mod awaiting;
+mod back_pressure;
 mod batches;
+mod deadlines;
 mod errands;
 mod handles;
 mod jdk_traces;
+mod nesting;
 mod rejection;
 mod shutdown;
 mod sizing;

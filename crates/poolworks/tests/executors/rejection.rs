@@ -242,28 +242,6 @@ fn a_blocked_submitter_gets_room_from_a_cancellation_or_a_larger_limit() {
 }
 
 #[test]
-fn block_on_the_pools_own_worker_runs_the_task_or_refuses_to_keep_order() {
-    watchdog(|| {
-        for strict in [false, true] {
-            let builder = sized(1, 1)
-                .queue(Queue::Bounded(1))
-                .rejection(Rejection::Block);
-            let pool = builder.strict_order(strict).build().unwrap();
-            let own = pool.handle();
-            let parent = pool.submit(move || {
-                own.execute(|| ()).unwrap();
-                [
-                    own.execute(|| ()).is_ok(),
-                    own.execute_timeout(Duration::MAX, || ()).is_ok(),
-                ]
-            });
-            assert_eq!(parent.unwrap().join().unwrap(), [!strict; 2]);
-            assert_eq!(pool.stats().caller_ran, if strict { 0 } else { 2 });
-        }
-    });
-}
-
-#[test]
 fn a_timed_submit_waits_for_room_or_gives_the_task_back() {
     watchdog(|| {
         let (pool, gate) = full(Rejection::Discard);

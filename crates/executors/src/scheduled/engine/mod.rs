@@ -255,7 +255,8 @@ impl Pool for Engine {
     }
 
     fn has_free_worker(&self) -> bool {
-        self.lock().running < self.core.workers().min(self.size())
+        let is_idle = self.lock().running < self.core.workers().min(self.size());
+        is_idle || self.core.has_worker_between_tasks()
     }
 
     fn has_strict_order(&self) -> bool {

@@ -1,0 +1,178 @@
+//! Waiting for a full pool to have room, on a thread or in async code.
+//!
+//! Waiters are woken one for each place that frees up, in the order that they came. A woken waiter
+//! offers its task again, and keeps its turn if a newcomer was quicker. The first in line also wakes
+//! when a queued task expires. None of the functions here counts a refusal.
+
+mod future;
+mod own_thread;
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::time::Duration;
+
+pub(crate) use future::wait_async;
+
+use crate::context::blocking;
+use crate::idle::{Spinner, pause};
+use crate::notifier::{Listener, Notifier};
+use crate::park::{park_until, thread_waker};
+use crate::pool::{Pool, WhenFull};
+use crate::time::Deadline;
+use crate::{RejectReason, Rejected, Task, const_thread_local};
+
+const_thread_local! { static SPINNER: Spinner = Spinner::new(); }
+
+/// How long a waiter tries before it sleeps, while that has lately paid.
+const SPIN: Duration = Duration::from_micros(10);
+
+/// Those who wait to submit to one pool.
+#[derive(Debug, Default)]
+pub struct Room {
+    waiters: Notifier,
+    own_threads: own_thread::OwnThreads,
+}
+
+impl Room {
+    /// The pool has gained one place.
+    #[inline]
+    pub fn notify_one(&self) {
+        self.waiters.notify_one();
+        self.own_threads.waiters.notify_one_after_fence();
+    }
+
+    /// Every waiter must look at the pool again.
+    pub fn notify_all(&self) {
+        self.waiters.notify_all();
+        self.own_threads.waiters.notify_all();
+    }
+
+    /// A place in the line.
+    pub fn listener(&self) -> Listener<'_> {
+        self.waiters.listener()
+    }
+}
+
+/// The state of a bounded queue.
+#[derive(Clone, Copy, Debug)]
+pub struct Backlog {
+    /// How many tasks wait.
+    pub len: usize,
+    /// How many may.
+    pub capacity: usize,
+    /// How many have ever left for a worker.
+    pub taken: u64,
+    /// No queued task expires before this, as of the last time that the queue was full.
+    pub next_expiry: Deadline,
+}
+
+/// A task on its way into a pool.
+struct Applicant<'a> {
+    pool: &'a dyn Pool,
+    priority: i32,
+    /// The task's own deadline.
+    expiry: Deadline,
+    /// The answer to the latest offer.
+    answer: Result<(), Rejected>,
+    has_waited: bool,
+}
+
+impl<'a> Applicant<'a> {
+    fn new(pool: &'a dyn Pool, task: Task, priority: i32) -> Self {
+        Self {
+            pool,
+            priority,
+            expiry: task.deadline().map_or(Deadline::Never, Deadline::At),
+            answer: pool.offer(task, priority, WhenFull::Refuse),
+            has_waited: false,
+        }
+    }
+
+    /// Whether waiting cannot change the answer.
+    fn is_settled(&self) -> bool {
+        match self.answer.as_ref().map_err(Rejected::reason) {
+            Err(RejectReason::Full) => false,
+            Err(RejectReason::NoThread) => self.pool.core().workers() == 0,
+            _ => true,
+        }
+    }
+
+    /// Offers a refused task again, or lets it expire, and says whether that settled it.
+    fn retry(&mut self, when_full: WhenFull) -> bool {
+        if let Err(refused) = std::mem::replace(&mut self.answer, Ok(())) {
+            let task = refused.into_task();
+            if self.expiry.has_passed() {
+                self.pool.core().expire(task);
+            } else {
+                self.answer = self.pool.offer(task, self.priority, when_full);
+            }
+        }
+        self.is_settled()
+    }
+
+    /// When to try again even if no notification comes.
+    fn next_try(&mut self, listener: &Listener<'_>) -> Deadline {
+        self.has_waited = true;
+        match listener.is_first() {
+            true => self.expiry.min(next_expiry(self.pool)),
+            false => self.expiry,
+        }
+    }
+
+    fn into_answer(mut self) -> Result<(), Rejected> {
+        std::mem::replace(&mut self.answer, Ok(()))
+    }
+}
+
+impl Drop for Applicant<'_> {
+    /// Has the next in line take over the watch for expiring tasks.
+    fn drop(&mut self) {
+        let waiters = &self.pool.core().room.waiters;
+        if self.has_waited && waiters.is_awaited() && next_expiry(self.pool) != Deadline::Never {
+            waiters.notify_one();
+        }
+    }
+}
+
+fn next_expiry(pool: &dyn Pool) -> Deadline {
+    (pool.backlog()).map_or(Deadline::Never, |backlog| backlog.next_expiry)
+}
+
+/// Offers `task` until the pool takes it or shuts down, the task expires, or `limit` passes.
+///
+/// The pool's own threads may be the only ones that can make room. So where one of them has no
+/// limit, it is in the end let in over the capacity.
+///
+/// # Errors
+///
+/// The pool's last refusal.
+pub fn wait(pool: &dyn Pool, task: Task, priority: i32, limit: Deadline) -> Result<(), Rejected> {
+    let mut applicant = Applicant::new(pool, task, priority);
+    if applicant.is_settled() || limit.has_passed() {
+        return applicant.into_answer();
+    }
+    if limit == Deadline::Never && pool.core().is_own_thread() {
+        own_thread::wait(&mut applicant);
+    } else if !spin(&mut applicant, WhenFull::Refuse) {
+        (pool.core()).await_work(limit, || blocking(|| wait_in_line(&mut applicant, limit)));
+    }
+    applicant.into_answer()
+}
+
+/// Tries for a moment, unless others are waiting, and says whether that settled it.
+fn spin(applicant: &mut Applicant<'_>, when_full: WhenFull) -> bool {
+    let is_first = !applicant.pool.core().room.waiters.is_awaited();
+    // Long pauses let a fast pool make room for many tasks, and not for one at a time.
+    let retry_soon = || (pause(Duration::from_micros(2)), applicant.retry(when_full)).1;
+    is_first && SPINNER.with(|spinner| spinner.try_for(SPIN, retry_soon))
+}
+
+fn wait_in_line(applicant: &mut Applicant<'_>, limit: Deadline) {
+    let (mut listener, waker) = (applicant.pool.core().room.listener(), thread_waker());
+    park_until(|| {
+        listener.register(&waker);
+        if applicant.retry(WhenFull::Refuse) || limit.has_passed() {
+            return Break(());
+        }
+        Continue(limit.min(applicant.next_try(&listener)))
+    });
+}

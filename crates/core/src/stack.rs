@@ -1,0 +1,72 @@
+//! How deeply tasks may nest on one thread (guarantee 4).
+//!
+//! The limit is in bytes, since a level costs several times as much in a debug build, and any
+//! amount in a task with large locals.
+
+use std::cell::Cell;
+
+use crate::const_thread_local;
+
+/// How far tasks may nest on a thread whose stack is of unknown size.
+const FOREIGN_ALLOWANCE: usize = 64 << 10;
+
+/// The stack that a stand-in has for nesting, on top of its pool's size. It is only address space
+/// until it is used, and it keeps the stand-ins of a long chain few.
+pub(crate) const STAND_IN_ALLOWANCE: usize = 16 << 20;
+
+/// Tasks may start within `bytes` of `start`.
+#[derive(Clone, Copy)]
+struct Allowance {
+    start: usize,
+    bytes: usize,
+}
+
+const_thread_local! { static ALLOWANCE: Cell<Option<Allowance>> = Cell::new(None); }
+
+/// The size that the standard library gives to threads.
+pub fn default_size() -> usize {
+    static SIZE: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
+        let stated = std::env::var("RUST_MIN_STACK").ok();
+        stated.and_then(|text| text.parse().ok()).unwrap_or(2 << 20)
+    });
+    *SIZE
+}
+
+/// The part of a stack in which tasks may nest, so that each has the rest to itself.
+pub(crate) fn allowance_in(stack_size: usize) -> usize {
+    stack_size / 8
+}
+
+#[inline(never)]
+fn position() -> usize {
+    let local = 0_u8;
+    std::ptr::from_ref(std::hint::black_box(&local)).addr()
+}
+
+/// Runs `body`, in which tasks may nest for `bytes` from here.
+pub(crate) fn with_allowance<R>(bytes: usize, body: impl FnOnce() -> R) -> R {
+    struct Restore(Option<Allowance>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ALLOWANCE.with(|allowance| allowance.set(self.0));
+        }
+    }
+    let start = position();
+    let _restore = Restore(ALLOWANCE.with(|own| own.replace(Some(Allowance { start, bytes }))));
+    body()
+}
+
+/// Whether another task may start on top of the calling code.
+pub(crate) fn may_nest() -> bool {
+    let is_within = |allowance: Allowance| allowance.start.abs_diff(position()) < allowance.bytes;
+    crate::sync::LOOM || ALLOWANCE.with(Cell::get).is_none_or(is_within)
+}
+
+/// Runs a task on its submitter. What lies beneath the first such task is the submitter's own
+/// business; those on top of it count against an allowance.
+pub(crate) fn on_submitter(task: impl FnOnce()) {
+    match ALLOWANCE.with(Cell::get) {
+        Some(_) => task(),
+        None => with_allowance(FOREIGN_ALLOWANCE, task),
+    }
+}
