@@ -1,10 +1,7 @@
 //! Due timers whose `run_on` pool is full.
 
 use std::ops::ControlFlow;
-use std::pin::Pin;
 use std::sync::mpsc::channel;
-use std::sync::{Arc, Mutex};
-use std::task::{Context, Wake, Waker};
 use std::thread;
 
 use poolworks::prelude::*;
@@ -225,42 +222,20 @@ fn the_only_worker_of_the_full_pool_can_join_the_timers_that_wait_for_it() {
     });
 }
 
-/// Takes each place in a pool's queue on the very thread that frees it, before a timer thread can.
-struct Grabber {
-    work: ThreadPoolHandle,
-    waiting: Mutex<Option<Pin<Box<dyn Future<Output = ()> + Send>>>>,
-}
-
-impl Wake for Grabber {
-    fn wake(self: Arc<Self>) {
-        let (mut waiting, work) = (self.waiting.lock().unwrap(), self.work.clone());
-        let slow = || thread::sleep(ms(1));
-        let fill = async move { while work.execute_async(slow).await.is_ok() {} };
-        let future = waiting.get_or_insert_with(|| Box::pin(fill));
-        let waker = Waker::from(self.clone());
-        if future
-            .as_mut()
-            .poll(&mut Context::from_waker(&waker))
-            .is_ready()
-        {
-            *waiting = None;
-        }
-    }
-}
-
 #[test]
-fn timers_get_past_a_submitter_that_is_always_quicker() {
+fn a_timer_that_always_finds_the_room_taken_is_let_in_over_the_capacity() {
     watchdog(|| {
         let (work, rig, gate) = rig_on_full_pool();
-        let grabber = Grabber {
-            work: work.handle(),
-            waiting: Mutex::default(),
-        };
-        Arc::new(grabber).wake();
-        (0..20).for_each(|_| rig.pool.execute(|| ()).unwrap());
+        let timer = rig.pool.schedule(NOW, || ()).unwrap();
+        assert_waiting(&rig, 1);
+        assert_eq!(work.stats().queued, 1);
+        eventually("it is let in", || {
+            // Announces room where there is none, as when another submitter was quicker.
+            work.set_queue_capacity(Some(1)).unwrap();
+            work.stats().queued == 2
+        });
         gate.open();
-        rig.jump(NOW);
-        assert_eq!(rig.pool.stats().completed, 20);
+        timer.join().unwrap();
     });
 }
 
