@@ -48,7 +48,7 @@ struct State {
     waiting: Waiting,
     /// A past reading of the clock, which spares reading it for each timer of a backlog.
     clock_seen: Time,
-    /// Workers that have taken a task, and the number of [`Away`] values (S3).
+    /// Workers that have taken a task, and the number of [`Away`](ending::Away) values (S3).
     running: usize,
     away: usize,
     /// How many tasks workers have taken.
