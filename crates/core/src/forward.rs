@@ -50,9 +50,7 @@ impl PoolCore {
     }
 
     pub(crate) fn run_forwarded_claim(&self, claim: Claim) {
-        let mut claim = Some(claim);
-        let mut run = || (claim.take()).map_or((), |claim| claim.run(&mut Forwarded(self)));
-        self.pool().while_joiner_runs(&mut run);
+        claim.run(&mut Forwarded(self));
     }
 }
 

@@ -125,10 +125,10 @@ pub trait Pool: Send + Sync + 'static {
         false
     }
 
-    /// Calls `run`, in which a joiner on the `run_on` pool runs a task of this one. The pool is not
-    /// idle meanwhile.
-    fn while_joiner_runs(&self, run: &mut dyn FnMut()) {
-        run();
+    /// A joiner is about to take a task out of the queue and run it. If the pool cannot count that
+    /// thread as one of its own, it is not idle until the guard is dropped.
+    fn expect_joiner(&self) -> Option<Box<dyn Send>> {
+        None
     }
 }
 

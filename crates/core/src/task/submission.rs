@@ -121,6 +121,7 @@ impl<'a> Submission<'a> {
     }
 
     fn run_on_this_worker(self) {
+        let _not_idle = self.pool.expect_joiner();
         self.expire_if_late();
         let Some(claim) = self.withdraw(self.cell.claim()) else {
             return;

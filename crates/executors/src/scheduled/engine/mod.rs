@@ -225,9 +225,9 @@ impl Pool for Engine {
         state.running + state.away == 0 && state.timers.next_due().is_some_and(|due| due > latest)
     }
 
-    fn while_joiner_runs(&self, run: &mut dyn FnMut()) {
-        let _away = self.away(&mut self.lock());
-        run();
+    fn expect_joiner(&self) -> Option<Box<dyn Send>> {
+        self.core.run_on()?;
+        Some(Box::new(self.away(&mut self.lock())))
     }
 
     fn on_owner_drop(&self) {
