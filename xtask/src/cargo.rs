@@ -1,7 +1,7 @@
 //! Starting Cargo and other programs.
 
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
 
 pub type Outcome<T = ()> = Result<T, String>;
@@ -38,7 +38,8 @@ pub fn checkout() -> &'static Path {
 /// A target directory for builds whose flags would otherwise rebuild everything twice.
 pub fn target_dir(name: &str) -> PathBuf {
     let target = env::var_os("CARGO_TARGET_DIR");
-    (target.map_or_else(|| checkout().join("target"), Into::into)).join(name)
+    let target = target.and_then(|target| path::absolute(target).ok());
+    (target.unwrap_or_else(|| checkout().join("target"))).join(name)
 }
 
 pub fn run(command: &mut Command) -> Outcome {

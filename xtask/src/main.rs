@@ -1,5 +1,6 @@
 //! The project's automation. It only starts Cargo, so that it compiles in a moment.
 
+mod bench;
 mod cargo;
 mod package;
 mod sanitize;
@@ -30,7 +31,7 @@ const OTHER_TARGETS: [&str; 2] = ["x86_64-pc-windows-msvc", "aarch64-apple-darwi
 fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
     let outcome = match args.split_first().map(|(task, rest)| (task.as_str(), rest)) {
-        Some(("bench", rest)) => bench(rest),
+        Some(("bench", rest)) => bench::bench(rest),
         Some(("ci", [])) => ci(),
         Some(("loom", rest)) => loom(rest),
         Some(("package", [])) => package::check(),
@@ -50,10 +51,6 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
-}
-
-fn bench(args: &[String]) -> Outcome {
-    run(cargo("run --release --package poolworks-benches --bin compare --").args(args))
 }
 
 fn ci() -> Outcome {

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
-use poolworks_benches::harness::{self, Effort, Suite};
+use poolworks_benches::harness::{self, Effort, Suite, child};
 use poolworks_benches::report::{Report, Section};
 use poolworks_benches::suites;
 
@@ -15,7 +15,8 @@ use poolworks_benches::suites;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Options {
-    /// Run only the workloads whose `suite/name` contains one of these
+    /// Run only the workloads whose `suite/name` contains one of these. The fine sweeps run only
+    /// for a filter that starts with `fine`
     filter: Vec<String>,
     /// Also write the tables to this file as Markdown
     #[arg(long, value_name = "FILE")]
@@ -32,6 +33,12 @@ struct Options {
     /// The threads in each pool; the targets are set for the default
     #[arg(long, value_name = "N", default_value_t = suites::DEFAULT_THREADS)]
     threads: NonZeroUsize,
+    /// Also run the join, scope and loops suites on this commit's library, and allow 5% beyond it
+    #[arg(long, value_name = "COMMIT")]
+    against: Option<String>,
+    /// Take samples for a parent process
+    #[arg(long, hide = true, num_args = 2, value_names = ["WORKLOAD", "CONTESTANT"])]
+    serve: Vec<String>,
 }
 
 fn main() -> ExitCode {
@@ -45,6 +52,9 @@ fn main() -> ExitCode {
 }
 
 fn compare(options: &Options) -> Result<(), String> {
+    if let [workload, contestant] = &options.serve[..] {
+        return child::serve(&suites::all(options.threads.get()), workload, contestant);
+    }
     let suites = choose(options)?;
     if options.list {
         names(&suites).for_each(|name| println!("{name}"));
@@ -67,24 +77,36 @@ fn compare(options: &Options) -> Result<(), String> {
 fn names(suites: &[Suite]) -> impl Iterator<Item = String> {
     suites.iter().flat_map(|suite| {
         let workloads = suite.workloads.iter();
-        workloads.map(|workload| format!("{}/{}", suite.name, workload.name))
+        workloads.map(|workload| suite.full_name(workload))
     })
 }
 
 fn choose(options: &Options) -> Result<Vec<Suite>, String> {
     let mut suites = suites::all(options.threads.get());
-    for filter in &options.filter {
-        if !names(&suites).any(|name| name.contains(filter)) {
-            return Err(format!("no workload matches `{filter}`; --list names them"));
+    if !options.filter.is_empty() {
+        suites.extend(suites::fine(options.threads.get()));
+        for filter in &options.filter {
+            if !names(&suites).any(|name| suites::matches(filter, &name)) {
+                return Err(format!(
+                    "no workload matches `{filter}`; `--list` and `--list fine` name them"
+                ));
+            }
         }
+        for suite in &mut suites {
+            suite.retain(|name| {
+                options
+                    .filter
+                    .iter()
+                    .any(|part| suites::matches(part, name))
+            });
+        }
+        suites.retain(|suite| !suite.workloads.is_empty());
     }
-    for suite in &mut suites {
-        suite.workloads.retain(|workload| {
-            let name = format!("{}/{}", suite.name, workload.name);
-            options.filter.is_empty() || options.filter.iter().any(|part| name.contains(part))
-        });
+    if options.against.is_some() {
+        let program =
+            child::build(child::BASELINE).ok_or("only `cargo xtask bench` takes `--against`")?;
+        suites::add_baseline(&mut suites, &program, options.threads.get());
     }
-    suites.retain(|suite| !suite.workloads.is_empty());
     Ok(suites)
 }
 
@@ -107,7 +129,7 @@ fn measure(suites: Vec<Suite>, options: &Options) -> Report {
             number += 1;
             eprint!("[{number}/{total}] {name}/{} ... ", workload.name);
             let start = Instant::now();
-            outcomes.push(harness::run(workload, effort));
+            outcomes.push(harness::run(workload, effort, &outcomes));
             eprintln!("{:.1?}", start.elapsed());
         }
         sections.push(Section {

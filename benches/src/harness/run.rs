@@ -79,20 +79,51 @@ impl Outcome {
     }
 }
 
-/// Sets a workload up, samples it and takes it down again.
-pub fn run(workload: Workload, effort: Effort) -> Outcome {
+/// Sets a workload up, samples it and takes it down again. `earlier` is what its suite has so far.
+pub fn run(workload: Workload, effort: Effort, earlier: &[Outcome]) -> Outcome {
+    Outcome {
+        scores: match workload.pace {
+            Pace::Derived => geometric_means(earlier),
+            _ => take_samples(&workload, effort),
+        },
+        name: workload.name,
+        headline: workload.headline,
+        targets: workload.targets,
+    }
+}
+
+/// The mean time of each contestant that ran in all of `outcomes`.
+fn geometric_means(outcomes: &[Outcome]) -> Vec<Score> {
+    let mean = |&Score { name, .. }: &Score| {
+        let logarithm = |outcome: &Outcome| {
+            let score = outcome.scores.iter().find(|score| score.name == name)?;
+            Some(score.median(Metric::TIME)?.ln())
+        };
+        let sum: f64 = outcomes.iter().map(logarithm).sum::<Option<_>>()?;
+        let samples = vec![Sample::of(
+            Metric::TIME,
+            (sum / outcomes.len() as f64).exp(),
+        )];
+        Some(Score { name, samples })
+    };
+    let contestants = outcomes.iter().take(1).flat_map(|first| &first.scores);
+    contestants.filter_map(mean).collect()
+}
+
+fn take_samples(workload: &Workload, effort: Effort) -> Vec<Score> {
     const MOST_ROUNDS: usize = 31;
     let (fewest_rounds, allowed) = match (workload.pace, effort) {
         (Pace::Brisk, Effort::Full) => (7, Duration::from_millis(1200)),
         (Pace::Brisk, Effort::Quick) => (3, Duration::from_millis(300)),
-        (Pace::Slow, Effort::Full) => (3, Duration::ZERO),
-        (Pace::Slow, Effort::Quick) | (Pace::Exact, _) => (1, Duration::ZERO),
+        (Pace::Light, Effort::Full) => (7, Duration::from_millis(400)),
+        (Pace::Slow, Effort::Full) | (Pace::Light, Effort::Quick) => (3, Duration::ZERO),
+        (Pace::Slow, Effort::Quick) | (Pace::Exact | Pace::Derived, _) => (1, Duration::ZERO),
     };
 
     let mut field = Vec::new();
     for contestant in &workload.contestants {
         if let Some(mut sampler) = contestant.start() {
-            if workload.pace == Pace::Brisk {
+            if matches!(workload.pace, Pace::Brisk | Pace::Light) {
                 sampler();
             }
             let (name, samples) = (contestant.name, Vec::new());
@@ -116,16 +147,11 @@ pub fn run(workload: Workload, effort: Effort) -> Outcome {
         }
     }
 
-    Outcome {
-        name: workload.name,
-        headline: workload.headline,
-        targets: workload.targets,
-        scores: field.into_iter().map(|(_, score)| score).collect(),
-    }
+    field.into_iter().map(|(_, score)| score).collect()
 }
 
 /// Waits, for half a second at most, until the last contestant's threads have stopped spinning.
-fn settle() {
+pub fn settle() {
     // Longer than a scheduler tick, which is when a running thread's time is added up.
     const WINDOW: Duration = Duration::from_millis(5);
     for _ in 0..100 {
@@ -146,4 +172,35 @@ pub fn median(values: &mut [f64]) -> f64 {
 pub fn quantile(values: &mut [f64], share: f64) -> f64 {
     let rank = (values.len() as f64 * share) as usize;
     *values.select_nth_unstable_by(rank, f64::total_cmp).1
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::harness::Suite;
+
+    #[test]
+    fn a_chosen_mean_brings_its_rows_and_covers_those_who_ran_in_all() {
+        let row = |name, time| {
+            let sampler = move || move || Sample::of(Metric::TIME, time);
+            let workload = Workload::new(name).pace(Pace::Exact);
+            workload
+                .contestant("both", sampler)
+                .contestant(name, sampler)
+        };
+        let mut suite = Suite {
+            name: "suite",
+            method: "",
+            workloads: vec![row("a", 2.0), row("b", 32.0), Workload::geometric_mean()],
+        };
+        suite.retain(|name| name == "suite/geometric-mean");
+        let mut outcomes = Vec::new();
+        for workload in suite.workloads {
+            outcomes.push(run(workload, Effort::Quick, &outcomes));
+        }
+        let [mean] = &outcomes[2].scores[..] else {
+            panic!("one contestant ran in both rows");
+        };
+        assert!((mean.median(Metric::TIME).unwrap() - 8.0).abs() < 1e-9);
+    }
 }

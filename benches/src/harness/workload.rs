@@ -2,8 +2,8 @@
 //! only when a workload runs.
 
 use std::cell::LazyCell;
-use std::fmt;
 use std::rc::Rc;
+use std::{fmt, mem};
 
 use super::{Sample, Target};
 
@@ -35,15 +35,39 @@ pub struct Suite {
     pub workloads: Vec<Workload>,
 }
 
+impl Suite {
+    /// The name that filters are matched against.
+    pub fn full_name(&self, workload: &Workload) -> String {
+        format!("{}/{}", self.name, workload.name)
+    }
+
+    /// Keeps the workloads whose full name is `wanted`, and those that a wanted mean is made of.
+    pub fn retain(&mut self, wanted: impl Fn(&str) -> bool) {
+        let mut workloads = mem::take(&mut self.workloads);
+        let is_wanted = |workload: &Workload| wanted(&self.full_name(workload));
+        if !workloads
+            .iter()
+            .any(|w| w.pace == Pace::Derived && is_wanted(w))
+        {
+            workloads.retain(is_wanted);
+        }
+        self.workloads = workloads;
+    }
+}
+
 /// How many samples a workload is worth.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
     /// A warm-up, then as many rounds as fit in the time allowed.
     Brisk,
+    /// Like `Brisk` in a third of the time, for tables of many rows.
+    Light,
     /// A sample takes most of a second: a few rounds, and no warm-up.
     Slow,
     /// It counts instead of timing, so one round tells all.
     Exact,
+    /// It takes no samples: see [`Workload::geometric_mean`].
+    Derived,
 }
 
 /// One job, those who compete at it, and what poolworks must reach.
@@ -71,6 +95,11 @@ impl Workload {
             contestants: Vec::new(),
             targets: Vec::new(),
         }
+    }
+
+    /// A row with each contestant's geometric mean time over the workloads before it in its suite.
+    pub fn geometric_mean() -> Self {
+        Self::new("geometric-mean").pace(Pace::Derived)
     }
 
     /// Adds a contestant. `start` sets it up, untimed, and returns its [`Sampler`].

@@ -14,32 +14,89 @@
 //!     .must_reach(Target::times(2.0, &["rayon"]))
 //! ```
 
+mod closures;
 mod executor;
 mod join;
 mod loops;
 mod pool_set;
+mod programs;
 mod scope;
+mod sharing;
+mod short_loops;
 mod sweep;
 mod timer;
 mod work;
 
 use std::num::NonZeroUsize;
+use std::path::Path;
 
-use crate::harness::Suite;
+use crate::harness::{POOLWORKS, Pace, Suite, Target, child};
 
 /// The pool size that the targets are set for.
 pub const DEFAULT_THREADS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
-/// Every suite, for pools of `threads` threads.
+/// Every suite that runs by default, for pools of `threads` threads.
 pub fn all(threads: usize) -> Vec<Suite> {
     vec![
         join::suite(threads),
         join::scaling(threads),
         scope::suite(threads),
         loops::suite(threads),
+        short_loops::suite(threads),
+        programs::suite(threads),
+        sharing::suite(threads),
         executor::suite(threads),
+        closures::suite(threads),
         timer::suite(threads),
         pool_set::suite(threads),
         sweep::suite(threads),
     ]
+}
+
+/// Sweeps in small steps, which find cliffs between the rows of the other suites.
+pub fn fine(threads: usize) -> Vec<Suite> {
+    vec![
+        short_loops::fine(threads),
+        sharing::fine(threads),
+        closures::fine(threads),
+    ]
+}
+
+/// Whether `filter` picks the workload with this full name. A [`fine`] sweep takes minutes, so only
+/// a filter that starts as its name does can pick it.
+pub fn matches(filter: &str, name: &str) -> bool {
+    name.contains(filter) && (filter.starts_with("fine") || !name.starts_with("fine"))
+}
+
+/// Has the timed fork-join workloads keep up with `program`: these suites, built on another commit.
+pub fn add_baseline(suites: &mut [Suite], program: &Path, threads: usize) {
+    const BASELINE: &str = "poolworks, baseline";
+    for suite in suites {
+        if !["join", "scope", "loops"].contains(&suite.name) {
+            continue;
+        }
+        for mut workload in std::mem::take(&mut suite.workloads) {
+            if workload.pace == Pace::Brisk {
+                let (program, name) = (program.to_owned(), suite.full_name(&workload));
+                workload = workload
+                    .contestant(BASELINE, move || {
+                        child::start(&program, &name, POOLWORKS, threads)
+                    })
+                    .must_reach(Target::within(1.05, BASELINE));
+            }
+            suite.workloads.push(workload);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_filter_that_names_a_fine_sweep_picks_it() {
+        assert!(matches("closures/", "closures/fixed-64b"));
+        assert!(!matches("closures/", "fine-closures/fixed-64b"));
+        assert!(matches("fine-closures/", "fine-closures/fixed-64b"));
+    }
 }

@@ -24,13 +24,20 @@ pub fn churn(seed: u64, steps: u64) -> u64 {
 /// How many steps of [`churn`] take `time` on this machine.
 pub fn steps_for(time: Duration) -> u64 {
     const STEPS: u64 = 200_000;
-    let trial = |seed| {
-        let start = Instant::now();
-        black_box(churn(black_box(seed), STEPS));
-        start.elapsed()
-    };
-    let best = (0..10).map(trial).min().expect("there are trials");
+    let best = best_time(|| _ = black_box(churn(black_box(1), STEPS)));
     (time.div_duration_f64(best) * STEPS as f64) as u64
+}
+
+/// What `work` takes when nothing disturbs it.
+pub fn best_time(mut work: impl FnMut()) -> Duration {
+    let trials = (0..10).map(|_| timed(&mut work));
+    trials.min().expect("there are trials")
+}
+
+pub fn timed(work: impl FnOnce()) -> Duration {
+    let start = Instant::now();
+    work();
+    start.elapsed()
 }
 
 /// The same `len` random numbers every time.
@@ -152,6 +159,15 @@ impl Blockade {
 impl Drop for Blockade {
     fn drop(&mut self) {
         self.0.wait();
+    }
+}
+
+/// `20us` for 20 µs, in a workload's name.
+pub fn brief(time: Duration) -> String {
+    match time.as_nanos() {
+        ns if ns.is_multiple_of(1_000_000) => format!("{}ms", ns / 1_000_000),
+        ns if ns.is_multiple_of(1_000) => format!("{}us", ns / 1_000),
+        ns => format!("{ns}ns"),
     }
 }
 

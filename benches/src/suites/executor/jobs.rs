@@ -85,12 +85,17 @@ impl Job for Busy {
 }
 
 /// Submits `at_once` tasks and then joins them, over and over.
-pub fn submit_and_join<P: ValuePool>(threads: usize, at_once: u64) -> impl FnMut() -> Sample {
+/// `task` makes a task that returns the given number.
+pub fn submit_and_join<P: ValuePool, T: FnOnce() -> u64 + Send + 'static>(
+    threads: usize,
+    at_once: u64,
+    task: impl Fn(u64) -> T,
+) -> impl FnMut() -> Sample {
     let (pool, mut batch) = (P::start(threads), Batch::default());
     move || {
         let mut handles = Vec::with_capacity(at_once as usize);
         let mut sample = batch.time(|| {
-            handles.extend((0..at_once).map(|id| pool.evaluate(move || id)));
+            handles.extend((0..at_once).map(|id| pool.evaluate(task(id))));
             for (join, id) in handles.drain(..).zip(0..) {
                 assert_eq!(join(), id);
             }

@@ -46,6 +46,8 @@ pub fn suite(threads: usize) -> Suite {
         values("submit-join-10k", threads, 10_000),
         busy("tasks-of-10us", threads, Duration::from_micros(10)),
         busy("tasks-of-1ms", threads, Duration::from_millis(1)),
+        crowded(threads, 16),
+        crowded(threads, 200),
         cpu("one-task-per-ms", Trickle { at_rest: false })
             .must_reach(Target::within(1.5, Threadpool::NAME).on(CPU_PER_SECOND)),
         cpu("at-rest", Trickle { at_rest: true }),
@@ -68,10 +70,7 @@ pub fn suite(threads: usize) -> Suite {
 fn fixed(threads: usize, producers: u64) -> Workload {
     let workload = Workload::new(format!("fixed-{producers}p"))
         .enter::<Fixed>(threads, &shared(move || Tiny { producers }));
-    match tiny(workload, threads, producers) {
-        workload if producers == 1 => workload.headline("A tiny task on a fixed pool"),
-        workload => workload,
-    }
+    tiny(workload, threads, producers)
 }
 
 fn single(producers: u64) -> Workload {
@@ -207,7 +206,29 @@ fn values(name: &str, threads: usize, at_once: u64) -> Workload {
 
 /// 40 ms of work for each thread, in tasks of this length.
 fn busy(name: &str, threads: usize, length: Duration) -> Workload {
-    let tasks = Duration::from_millis(40).div_duration_f64(length) as u64 * threads as u64;
+    busy_pools(
+        name,
+        threads,
+        Duration::from_millis(40) * threads as u32,
+        length,
+    )
+    .must_reach(Target::times_best_peer(0.97))
+}
+
+/// Short tasks on far more workers than cores.
+fn crowded(threads: usize, workers: usize) -> Workload {
+    let name = format!("tasks-of-500ns-on-{workers}");
+    busy_pools(
+        &name,
+        workers,
+        Duration::from_millis(10) * threads as u32,
+        Duration::from_nanos(500),
+    )
+    .must_reach(Target::times_best_peer(0.95))
+}
+
+fn busy_pools(name: &str, threads: usize, work: Duration, length: Duration) -> Workload {
+    let tasks = work.div_duration_f64(length) as u64;
     let job = shared(move || Busy {
         tasks,
         steps: steps_for(length),
@@ -218,7 +239,6 @@ fn busy(name: &str, threads: usize, length: Duration) -> Workload {
         .optional_contestant(JDK, move || -> Option<Sampler> {
             jdk::contestant(format!("busy {threads} {tasks} {}", job.steps), TIME)()
         })
-        .must_reach(Target::times_best_peer(0.97))
 }
 
 fn cpu(name: &str, job: Trickle) -> Workload {
@@ -244,7 +264,7 @@ fn backlog(threads: usize, tasks: u64) -> Workload {
 }
 
 /// Ways to add contestants.
-trait Enter {
+pub(super) trait Enter {
     fn enter<P: Pool>(self, threads: usize, job: &Shared<impl Job>) -> Self;
     fn enter_peers(self, threads: usize, job: &Shared<impl Job>) -> Self;
     fn enter_values<P: ValuePool>(self, threads: usize, at_once: u64) -> Self;
@@ -268,7 +288,9 @@ impl Enter for Workload {
     }
 
     fn enter_values<P: ValuePool>(self, threads: usize, at_once: u64) -> Self {
-        self.contestant(P::NAME, move || submit_and_join::<P>(threads, at_once))
+        self.contestant(P::NAME, move || {
+            submit_and_join::<P, _>(threads, at_once, |id| move || id)
+        })
     }
 
     fn enter_jdk(self, name: &'static str, queue: &str, threads: usize, producers: u64) -> Self {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use executors::parker::DynParker;
 use executors::{FuturesExecutor, crossbeam_channel_pool, crossbeam_workstealing_pool};
 use futures_executor::block_on;
-use poolworks::{Executor, ThreadPoolExecutor};
+use poolworks::{Executor, ForkJoinPool, ThreadPoolExecutor};
 
 use crate::harness::POOLWORKS;
 use crate::suites::join::runtimes::{self, Runtime};
@@ -43,6 +43,18 @@ impl ValuePool for Fixed {
     fn evaluate<F: FnOnce() -> u64 + Send + 'static>(&self, task: F) -> impl FnOnce() -> u64 {
         let handle = self.submit(task).expect("the pool is running");
         || handle.join().expect("the task ends")
+    }
+}
+
+impl Pool for ForkJoinPool {
+    const NAME: &'static str = POOLWORKS;
+
+    fn start(threads: usize) -> Self {
+        Self::new(threads)
+    }
+
+    fn run(&self, task: impl FnOnce() + Send + 'static) {
+        self.execute(task).expect("the pool is running");
     }
 }
 

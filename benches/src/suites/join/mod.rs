@@ -1,5 +1,6 @@
 //! `join` and `invoke`, beside rayon, chili and sequential code.
 
+mod children;
 mod problems;
 pub(super) mod runtimes;
 
@@ -33,12 +34,16 @@ pub fn suite(threads: usize) -> Suite {
         name: "join",
         method: "Time per `invoke` from outside the pool. fib, the trees and queens have no \
                  cut-off. Every library visits the first half first. Under each name are \
-                 poolworks' events per `invoke`.",
+                 poolworks' events per `invoke`. `fib-35-fenced` is built with `--cfg \
+                 poolworks_fenced`, as for a system with no process-wide barrier. `first-join` is \
+                 the first free `join` of a new process that has four other threads.",
         workloads: vec![
             race("fib-35", threads, || Fib)
                 .headline("fib(35), a join for every call")
                 .must_reach(Target::times(3.0, RAYON))
                 .must_reach(Target::times(1.0, CHILI)),
+            children::fenced_fib(threads),
+            children::first_join(threads),
             small_tree(threads),
             fine(race("tree-8m", threads, || Tree::balanced((1 << 23) - 1))),
             fine(race("tree-unbalanced", threads, || {
@@ -124,7 +129,6 @@ fn small_tree(threads: usize) -> Workload {
                 batch.time(|| tree.check_sum::<Chili>(&mut scope))
             })
         })
-        .headline("Summing a tree of 1,023 nodes")
         .must_reach(Target::times(3.0, RAYON))
         .must_reach(Target::times(0.8, CHILI))
 }

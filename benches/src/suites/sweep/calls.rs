@@ -8,7 +8,7 @@ use poolworks::{Executor, ExecutorService, TaskBuilder, TaskHandle};
 
 use crate::harness::tally::{self, Tally};
 use crate::suites::executor::pools::{Pool, Tokio};
-use crate::suites::work::{Blockade, produce, random_numbers};
+use crate::suites::work::{Blockade, produce, random_numbers, timed};
 
 const ACCEPTED: &str = "the pool accepts the task";
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -102,12 +102,6 @@ impl Call {
             }
         }
     }
-}
-
-pub fn timed(work: impl FnOnce()) -> Duration {
-    let start = Instant::now();
-    work();
-    start.elapsed()
 }
 
 /// The time until the tasks from `submit` have run. A tally alone looks too seldom for a few tasks.

@@ -4,10 +4,10 @@ use std::hint::black_box;
 
 use poolworks::ForkJoinPool;
 
-use super::calls::timed;
 use super::{GROWTH, SMALL, per_item};
 use crate::harness::{Batch, POOLWORKS, Pace, Sample, Target, Workload};
 use crate::suites::executor::pools::{Pool, Rayon};
+use crate::suites::work::timed;
 
 const WIDE: u64 = 1_000_000;
 

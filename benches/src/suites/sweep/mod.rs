@@ -10,9 +10,9 @@ use poolworks::{Executor, ForkJoinPool, Queue, ThreadPoolExecutor};
 use super::executor::jobs::flood;
 use super::executor::pools::{ChannelExecutors, Fixed, Pool, Rayon, Threadpool, Tokio};
 use super::pool_set::set;
-use super::work::{Blockade, short};
+use super::work::{Blockade, short, timed};
 use crate::harness::{Batch, POOLWORKS, Pace, Sample, Suite, Target, Workload, tally};
-use calls::{Call, PRODUCERS, abort_each, await_each, large_closure, timed};
+use calls::{Call, PRODUCERS, abort_each, await_each, large_closure};
 
 const SMALL: &str = "poolworks, 1% of the size";
 const FORK_JOIN: &str = "poolworks, fork-join";

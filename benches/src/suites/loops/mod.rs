@@ -1,13 +1,15 @@
 //! Parallel loops and sorts, beside rayon's iterators.
 
+pub(super) mod libraries;
+
 use std::hint::black_box;
 use std::time::Instant;
 
-use poolworks::{ForkJoinPool, par};
 use rayon::prelude::*;
 
 use super::work::{Unsorted, churn, random_numbers, short};
 use crate::harness::{Batch, POOLWORKS, SEQUENTIAL, Sampler, Shared, Suite, Target, Workload};
+use libraries::{Loops, Poolworks, Rayon, Sequential};
 
 pub fn suite(threads: usize) -> Suite {
     let mut workloads = Vec::new();
@@ -24,8 +26,11 @@ pub fn suite(threads: usize) -> Suite {
             Job::Resort(1000),
             Job::Resort(20),
         ] {
-            let cheap = matches!(job, Job::ForEach | Job::Map | Job::Fold);
-            let factor = if cheap && len == 1_000 { 2.0 } else { 0.95 };
+            let factor = match (job, len) {
+                (Job::ForEach | Job::Map | Job::Fold, 1_000) => 2.0,
+                (Job::Map | Job::Fold, 10_000_000) => 1.0,
+                _ => 0.95,
+            };
             let mut workload = Workload::new(format!("{}-{}", job.name(), short(len as u64)))
                 .contestant(POOLWORKS, move || job.sampler::<Poolworks>(threads, len))
                 .contestant("rayon", move || job.sampler::<Rayon>(threads, len))
@@ -41,9 +46,6 @@ pub fn suite(threads: usize) -> Suite {
                     })
                 };
                 workload = workload.contestant("rayon, small pieces", start);
-            }
-            if (job, len) == (Job::Map, 1_000) {
-                workload = workload.headline("A parallel map over 1,000 numbers");
             }
             workloads.push(workload);
         }
@@ -97,8 +99,8 @@ impl Job {
         L::start(threads);
         match self {
             Self::ForEach => for_each::<L>(random_numbers(len)),
-            Self::Map => collect(len, Sequential::scrambled, L::scrambled),
-            Self::FilterMap => collect(len, Sequential::evens, L::evens),
+            Self::Map => collect(len, scrambled::<Sequential>, scrambled::<L>),
+            Self::FilterMap => collect(len, evens::<Sequential>, evens::<L>),
             Self::FindFirst => find_first::<L>(len),
             Self::Resort(each) => sort(Unsorted::nearly_sorted(len, len / each), L::sort_unstable),
             Self::Fold => total(random_numbers(len), cheap_term, |numbers| {
@@ -175,133 +177,10 @@ fn sort(numbers: Shared<Unsorted>, sort: fn(&mut [u32])) -> Sampler {
     Box::new(move || numbers.time(&mut batch, sort))
 }
 
-/// A library's loops, on its global pool.
-trait Loops: 'static {
-    /// Sizes the global pool, unless it has been started.
-    fn start(threads: usize);
-    fn for_each(numbers: &mut [u32], body: impl Fn(&mut u32) + Send + Sync);
-    fn map(numbers: &[u32], body: impl Fn(&u32) -> u32 + Send + Sync) -> Vec<u32>;
-    fn sum(numbers: &[u32], term: impl Fn(&u32) -> u64 + Send + Sync) -> u64;
-    fn sort(numbers: &mut [u32]);
-    fn sort_unstable(numbers: &mut [u32]);
-    fn filter_map(numbers: &[u32], body: impl Fn(&u32) -> Option<u32> + Send + Sync) -> Vec<u32>;
-    fn find_first(numbers: &[u32], test: impl Fn(&&u32) -> bool + Send + Sync) -> Option<&u32>;
-
-    fn scrambled(numbers: &[u32]) -> Vec<u32> {
-        Self::map(numbers, |&n| scramble(n))
-    }
-
-    fn evens(numbers: &[u32]) -> Vec<u32> {
-        Self::filter_map(numbers, |&n| n.is_multiple_of(2).then_some(n))
-    }
+fn scrambled<L: Loops>(numbers: &[u32]) -> Vec<u32> {
+    L::map(numbers, |&n| scramble(n))
 }
 
-struct Poolworks;
-
-impl Loops for Poolworks {
-    fn start(threads: usize) {
-        let _already_started = ForkJoinPool::builder().parallelism(threads).build_global();
-        assert_eq!(poolworks::current_parallelism(), threads);
-    }
-
-    fn for_each(numbers: &mut [u32], body: impl Fn(&mut u32) + Send + Sync) {
-        par::for_each(numbers, body);
-    }
-
-    fn map(numbers: &[u32], body: impl Fn(&u32) -> u32 + Send + Sync) -> Vec<u32> {
-        par::map(numbers, body)
-    }
-
-    fn sum(numbers: &[u32], term: impl Fn(&u32) -> u64 + Send + Sync) -> u64 {
-        par::fold(numbers, || 0, |sum, n| sum + term(n), |a, b| a + b)
-    }
-
-    fn sort(numbers: &mut [u32]) {
-        par::sort(numbers);
-    }
-
-    fn sort_unstable(numbers: &mut [u32]) {
-        par::sort_unstable(numbers);
-    }
-
-    fn filter_map(numbers: &[u32], body: impl Fn(&u32) -> Option<u32> + Send + Sync) -> Vec<u32> {
-        par::filter_map(numbers, body)
-    }
-
-    fn find_first(numbers: &[u32], test: impl Fn(&&u32) -> bool + Send + Sync) -> Option<&u32> {
-        par::find_first(numbers, test)
-    }
-}
-
-struct Sequential;
-
-impl Loops for Sequential {
-    fn start(_: usize) {}
-
-    fn for_each(numbers: &mut [u32], body: impl Fn(&mut u32) + Send + Sync) {
-        numbers.iter_mut().for_each(body);
-    }
-
-    fn map(numbers: &[u32], body: impl Fn(&u32) -> u32 + Send + Sync) -> Vec<u32> {
-        numbers.iter().map(body).collect()
-    }
-
-    fn sum(numbers: &[u32], term: impl Fn(&u32) -> u64 + Send + Sync) -> u64 {
-        numbers.iter().map(term).sum()
-    }
-
-    fn sort(numbers: &mut [u32]) {
-        numbers.sort();
-    }
-
-    fn sort_unstable(numbers: &mut [u32]) {
-        numbers.sort_unstable();
-    }
-
-    fn filter_map(numbers: &[u32], body: impl Fn(&u32) -> Option<u32> + Send + Sync) -> Vec<u32> {
-        numbers.iter().filter_map(body).collect()
-    }
-
-    fn find_first(numbers: &[u32], test: impl Fn(&&u32) -> bool + Send + Sync) -> Option<&u32> {
-        numbers.iter().find(test)
-    }
-}
-
-struct Rayon;
-
-impl Loops for Rayon {
-    fn start(threads: usize) {
-        let _already_started = rayon::ThreadPoolBuilder::new()
-            .num_threads(threads)
-            .build_global();
-        assert_eq!(rayon::current_num_threads(), threads);
-    }
-
-    fn for_each(numbers: &mut [u32], body: impl Fn(&mut u32) + Send + Sync) {
-        numbers.par_iter_mut().for_each(body);
-    }
-
-    fn map(numbers: &[u32], body: impl Fn(&u32) -> u32 + Send + Sync) -> Vec<u32> {
-        numbers.par_iter().map(body).collect()
-    }
-
-    fn sum(numbers: &[u32], term: impl Fn(&u32) -> u64 + Send + Sync) -> u64 {
-        numbers.par_iter().map(term).sum()
-    }
-
-    fn sort(numbers: &mut [u32]) {
-        numbers.par_sort();
-    }
-
-    fn sort_unstable(numbers: &mut [u32]) {
-        numbers.par_sort_unstable();
-    }
-
-    fn filter_map(numbers: &[u32], body: impl Fn(&u32) -> Option<u32> + Send + Sync) -> Vec<u32> {
-        numbers.par_iter().filter_map(body).collect()
-    }
-
-    fn find_first(numbers: &[u32], test: impl Fn(&&u32) -> bool + Send + Sync) -> Option<&u32> {
-        numbers.par_iter().find_first(test)
-    }
+fn evens<L: Loops>(numbers: &[u32]) -> Vec<u32> {
+    L::filter_map(numbers, |&n| n.is_multiple_of(2).then_some(n))
 }
