@@ -44,8 +44,8 @@ pub fn suite(threads: usize) -> Suite {
                  one of 100 µs every 2 ms, less each thread's share of their CPU time. `at-once` is \
                  the time for so many jobs of 10 ms. `behind-parked-joiners` is the time for 40 \
                  tasks of 0.5 ms while a loop waits for one blocked item. `in-flight` counts the \
-                 unfinished items of a loop in which each waits for another pool. rayon's `submit` \
-                 is `spawn` and a channel.",
+                 unfinished items of a loop in which each waits for another pool; with `invoke`, \
+                 rayon overflows its stack there. rayon's `submit` is `spawn` and a channel.",
         workloads,
     }
 }
@@ -122,24 +122,28 @@ fn at_once(threads: usize, kind: Kind, jobs: u64) -> Workload {
 
 fn in_flight(threads: usize, call: Call, items: u64) -> Workload {
     let name = format!("in-flight-{}-{}", short(items), call.name());
-    race(&name, threads, &shared(move || Waiting { items, call }))
+    let scene = shared(move || Waiting { items, call });
+    let workload = match call {
+        // rayon starts more items on top of one that waits in `install`, until its stack overflows.
+        Call::Invoke => enter::<Poolworks>(Workload::new(name), threads, scene),
+        Call::Submit => race(&name, threads, &scene),
+    };
+    workload
         .pace(Pace::Exact)
         .must_reach(Target::at_most(2.0 * threads as f64).on(IN_FLIGHT))
 }
 
 fn race(name: &str, threads: usize, scene: &Shared<impl Scene>) -> Workload {
-    fn enter<S: Server>(workload: Workload, threads: usize, scene: Shared<impl Scene>) -> Workload {
-        workload.contestant(S::NAME, move || {
-            let (pool, scene) = (S::new(threads), scene.clone());
-            move || scene.play(&pool, threads)
-        })
-    }
-    let workload = enter::<Poolworks>(
-        Workload::new(name).pace(Pace::Light),
-        threads,
-        scene.clone(),
-    );
+    let workload = Workload::new(name).pace(Pace::Light);
+    let workload = enter::<Poolworks>(workload, threads, scene.clone());
     enter::<Rayon>(workload, threads, scene.clone())
+}
+
+fn enter<S: Server>(workload: Workload, threads: usize, scene: Shared<impl Scene>) -> Workload {
+    workload.contestant(S::NAME, move || {
+        let (pool, scene) = (S::new(threads), scene.clone());
+        move || scene.play(&pool, threads)
+    })
 }
 
 /// Adds the same work on a pool that is not shared, and allows sharing a tenth more.

@@ -153,15 +153,19 @@ pub struct Waiting {
 
 impl Scene for Waiting {
     fn play<S: Server>(&self, pool: &S, _: usize) -> Sample {
-        // With one thread it is the slower stage, so that callers of either kind have to wait.
-        let (other, steps) = (S::new(1), steps_for(Duration::from_micros(2)));
+        // It has one thread and stalls now and then, so that some waits outlast any spinning.
+        let other = S::new(1);
+        let serve = |number: u64| {
+            if number.is_multiple_of(256) {
+                thread::sleep(MILLISECOND);
+            }
+            number
+        };
         // Relaxed: they order nothing, and the end of the loop publishes the peak.
         let (in_flight, peak) = (AtomicUsize::new(0), AtomicUsize::new(0));
         let item = |number| {
             peak.fetch_max(in_flight.fetch_add(1, Relaxed) + 1, Relaxed);
-            let answer = self
-                .call
-                .make(&other, move || black_box((churn(number, steps), number)).1);
+            let answer = self.call.make(&other, move || serve(number));
             in_flight.fetch_sub(1, Relaxed);
             answer
         };
