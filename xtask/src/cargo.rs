@@ -1,8 +1,8 @@
 //! Starting Cargo and other programs.
 
-use std::env;
 use std::path::{self, Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{env, fs};
 
 pub type Outcome<T = ()> = Result<T, String>;
 
@@ -40,6 +40,13 @@ pub fn target_dir(name: &str) -> PathBuf {
     let target = env::var_os("CARGO_TARGET_DIR");
     let target = target.and_then(|target| path::absolute(target).ok());
     (target.unwrap_or_else(|| checkout().join("target"))).join(name)
+}
+
+/// Writes a file, and the directories above it.
+pub fn write(path: &Path, text: &str) -> Outcome {
+    fs::create_dir_all(path.parent().unwrap_or(path))
+        .and_then(|()| fs::write(path, text))
+        .map_err(|error| format!("{}: {error}", path.display()))
 }
 
 pub fn run(command: &mut Command) -> Outcome {

@@ -3,12 +3,13 @@
 mod bench;
 mod cargo;
 mod package;
+mod platforms;
 mod sanitize;
 
 use std::env;
 use std::process::{Command, ExitCode};
 
-use cargo::{Outcome, cargo, cargo_published, run, target_dir};
+use cargo::{Outcome, cargo, run, target_dir};
 
 const USAGE: &str = "\
 Usage: cargo xtask <task>
@@ -18,15 +19,12 @@ Tasks:
   ci               Check formatting, lints, tests, docs and the loom models, and soak briefly
   loom [ARGS]      Run the loom models; ARGS go to `cargo test`
   package          Use the packages and the last commit from a project outside the checkout
-  platforms        Compile the published crates for Windows and for macOS on ARM
+  platforms [NAME] Test for `arm`, `i686`, `windows` and `wasm`; lint for `msvc` and `macos`
   sanitize [KIND]  Test and soak under the `address` and `thread` sanitizers, or one of them
   soak [ARGS]      Load every kind of pool at random (see `cargo xtask soak --help`)";
 
 /// The fork-join pool reads this variable. `fence` turns off its use of `membarrier`.
 const BARRIER: &str = "POOLWORKS_BARRIER";
-
-/// Systems that are compiled for, though no test is run on them.
-const OTHER_TARGETS: [&str; 2] = ["x86_64-pc-windows-msvc", "aarch64-apple-darwin"];
 
 fn main() -> ExitCode {
     let args: Vec<String> = env::args().skip(1).collect();
@@ -35,7 +33,7 @@ fn main() -> ExitCode {
         Some(("ci", [])) => ci(),
         Some(("loom", rest)) => loom(rest),
         Some(("package", [])) => package::check(),
-        Some(("platforms", [])) => platforms(),
+        Some(("platforms", rest)) => platforms::check(rest),
         Some(("sanitize", rest)) => sanitize::sanitize(rest),
         Some(("soak", rest)) => run(soak().args(rest)),
         None | Some(("help" | "--help" | "-h", _)) => {
@@ -68,13 +66,6 @@ fn ci() -> Outcome {
     run(soak().args(["--seconds", "3"]).env(BARRIER, "fence"))?;
     run(cargo("doc --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     loom(&[])
-}
-
-fn platforms() -> Outcome {
-    OTHER_TARGETS.into_iter().try_for_each(|target| {
-        let mut clippy = cargo_published("clippy --all-targets --all-features");
-        run(clippy.args(["--target", target, "--", "-D", "warnings"]))
-    })
 }
 
 fn soak() -> Command {

@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 use std::{env, fs};
 
-use crate::cargo::{Outcome, PUBLISHED, cargo, cargo_published, checkout, output, run, target_dir};
+use crate::cargo::{
+    Outcome, PUBLISHED, cargo, cargo_published, checkout, output, run, target_dir, write,
+};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -59,10 +61,7 @@ dependencies.poolworks = {{ {source}, default-features = false }}
     }
 
     fn write(&self, file: impl AsRef<Path>, text: &str) -> Outcome {
-        let path = self.0.join(file);
-        fs::create_dir_all(path.parent().unwrap_or(&self.0))
-            .and_then(|()| fs::write(&path, text))
-            .map_err(|error| format!("{}: {error}", path.display()))
+        write(&self.0.join(file), text)
     }
 
     fn cargo(&self, words: &str) -> Command {

@@ -1,12 +1,12 @@
 //! `poolworks check`, run as a process.
 
-use std::process::Command;
+use poolworks_testkit::built_program;
 
 /// The exit code, standard output and standard error for a file with this text.
 fn check(yaml: &str, options: &[&str]) -> (i32, String, String) {
     let directory = tempfile::tempdir().unwrap();
     std::fs::write(directory.path().join("pools.yaml"), yaml).unwrap();
-    let output = Command::new(env!("CARGO_BIN_EXE_poolworks"))
+    let output = built_program(env!("CARGO_BIN_EXE_poolworks"))
         .current_dir(&directory)
         .args(["check", "pools.yaml"])
         .args(options)

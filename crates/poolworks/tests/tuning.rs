@@ -6,13 +6,12 @@
 
 use std::cell::RefCell;
 use std::collections::HashSet;
-use std::process::Command;
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 use std::{env, fs, thread};
 
 use poolworks::prelude::*;
-use poolworks_testkit::{Gate, PATIENCE, eventually, watchdog};
+use poolworks_testkit::{Gate, PATIENCE, built_program, eventually, watchdog};
 use rustix::process::{
     Pid, Resource, Rlimit, getpid, getpriority_process, setpriority_process, setrlimit,
 };
@@ -41,7 +40,7 @@ fn in_children(name: &str, test: fn()) {
         });
     }
     for mode in ["as given", "unprivileged"] {
-        let mut child = Command::new(env::current_exe().unwrap());
+        let mut child = built_program(env::current_exe().unwrap());
         let output = child
             .args(["--exact", name])
             .env(CHILD, mode)

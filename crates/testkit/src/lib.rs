@@ -1,7 +1,9 @@
 //! Gates, a watchdog and drop counters for the poolworks tests.
 #![forbid(unsafe_code)]
 
+use std::ffi::OsStr;
 use std::panic::resume_unwind;
+use std::process::Command;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -30,6 +32,18 @@ pub fn watchdog(test: impl FnOnce() + Send + 'static) {
         .unwrap()
         .join()
         .unwrap_or_else(|panic| resume_unwind(panic));
+}
+
+/// Starts a program that was built with the tests, under the emulator or loader that runs them.
+pub fn built_program(path: impl AsRef<OsStr>) -> Command {
+    let runner = std::env::var("POOLWORKS_TEST_RUNNER").unwrap_or_default();
+    let mut words = runner
+        .split_whitespace()
+        .map(OsStr::new)
+        .chain([path.as_ref()]);
+    let mut command = Command::new(words.next().expect("the path is a word"));
+    command.args(words);
+    command
 }
 
 /// Polls until `condition` holds, for states that no gate can announce.
