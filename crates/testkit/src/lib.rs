@@ -26,7 +26,10 @@ pub fn watchdog(test: impl FnOnce() + Send + 'static) {
             let _finished = finished;
             test();
         });
-    let hung = outcome.recv_timeout(PATIENCE * 2) == Err(RecvTimeoutError::Timeout);
+    let slowdown = std::env::var("POOLWORKS_TEST_SLOWDOWN").map_or(1, |factor| {
+        (factor.parse()).expect("POOLWORKS_TEST_SLOWDOWN is a whole number")
+    });
+    let hung = outcome.recv_timeout(PATIENCE * 2 * slowdown) == Err(RecvTimeoutError::Timeout);
     assert!(!hung, "the test hangs");
     runner
         .unwrap()

@@ -12,11 +12,14 @@ pub const I686_GCC: &str = "i686-linux-gnu-gcc";
 pub const WINDOWS_GCC: &str = "x86_64-w64-mingw32-gcc";
 pub const QEMU: &str = "qemu-aarch64";
 
+/// Tells the tests' watchdog that they are emulated, and so several times slower.
+const EMULATED: [(&str, &str); 1] = [("POOLWORKS_TEST_SLOWDOWN", "5")];
+
 pub fn arm(target: &Target) -> Outcome {
     let libraries = c_libraries(ARM_GCC)?;
     let root = libraries.parent().unwrap_or(&libraries);
     let mut tests = linux_tests(target, ARM_GCC, QEMU);
-    run(tests.env("QEMU_LD_PREFIX", root))
+    run(tests.envs(EMULATED).env("QEMU_LD_PREFIX", root))
 }
 
 /// An x86-64 kernel runs these itself, given the 32-bit loader.
@@ -55,6 +58,7 @@ pub fn windows(target: &Target) -> Outcome {
         tests.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
     }
     run(tests
+        .envs(EMULATED)
         .env("WINEPREFIX", target.directory().join("wine"))
         // Searched last, so a Wine that has the library uses its own.
         .env("WINEPATH", support)
