@@ -9,15 +9,17 @@
 //!   which lets the winner take the lock many times in a row while it has the cache line.
 //! - B3. After a short spin, waiters sleep in `line`, and only its head polls, between naps. So a
 //!   holder that has been preempted gets the CPU back, whatever its priority.
+//! - B4. So the lock is not fair, and nobody may hold it for a time that grows with what it guards.
+//!   Long work goes in steps, each begun with [`BriefLock::lock_fairly`].
 #![allow(unsafe_code)]
 
 use std::cell::UnsafeCell;
+use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
-use std::{fmt, thread};
 
-use crate::idle::pause;
+use crate::idle::{pause, poll_until};
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{self, Mutex};
@@ -50,15 +52,7 @@ impl Latch {
             return;
         }
         let _head = self.line.lock();
-        for attempt in 0_u64.. {
-            if poll() {
-                return;
-            } else if attempt < 4 || sync::LOOM {
-                sync::yield_now();
-            } else {
-                thread::sleep(Duration::from_micros(attempt));
-            }
-        }
+        poll_until(poll);
     }
 
     #[inline]
@@ -91,6 +85,12 @@ impl<T> BriefLock<T> {
     pub fn lock(&self) -> BriefGuard<'_, T> {
         self.latch.acquire();
         BriefGuard(self, PhantomData)
+    }
+
+    /// Like `lock`, but comes after the head of the line (B4).
+    pub fn lock_fairly(&self) -> BriefGuard<'_, T> {
+        drop(self.latch.line.lock());
+        self.lock()
     }
 }
 
@@ -140,12 +140,16 @@ mod models {
         model(3, || {
             let shared = Arc::new((BriefLock::new(()), sync::atomic::AtomicU8::new(0)));
             let theirs = shared.clone();
-            let add = |(lock, count): &(BriefLock<()>, sync::atomic::AtomicU8)| {
-                let _held = lock.lock();
+            let add = |(lock, count): &(BriefLock<()>, sync::atomic::AtomicU8), fair: bool| {
+                let _held = if fair {
+                    lock.lock_fairly()
+                } else {
+                    lock.lock()
+                };
                 count.store(count.load(Relaxed) + 1, Relaxed);
             };
-            let other = spawn(move || add(&theirs));
-            add(&shared);
+            let other = spawn(move || add(&theirs, true));
+            add(&shared, false);
             other.join().unwrap();
             assert_eq!(shared.1.load(Relaxed), 2);
         });

@@ -23,6 +23,21 @@ pub fn pause_until(end: Instant, mut interrupt: impl FnMut() -> bool) {
     while !sync::LOOM && Instant::now() < end && !(0..4).any(&mut spin) {}
 }
 
+/// Waits for another thread to end a short step that it does not announce. The naps give that thread
+/// the CPU back if it has been preempted, whatever its priority.
+#[cold]
+pub(crate) fn poll_until(mut is_done: impl FnMut() -> bool) {
+    for attempt in 0_u64.. {
+        if is_done() {
+            return;
+        } else if attempt < 4 || sync::LOOM {
+            sync::yield_now();
+        } else {
+            std::thread::sleep(Duration::from_micros(attempt));
+        }
+    }
+}
+
 /// Spins only while spinning has lately paid (guarantee 7). Each spin in vain doubles the number
 /// of waits that go straight to sleep.
 #[derive(Debug, Default)]

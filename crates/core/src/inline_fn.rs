@@ -10,6 +10,7 @@ use std::ptr::NonNull;
 use std::{fmt, mem};
 
 use crate::ownership::dropping_captures;
+use crate::stored::{Movable, Stored, is_storable};
 
 /// Like `Box<dyn FnOnce(A) -> R + Send + 'a>`, but a closure of up to `WORDS` words is stored in place.
 pub struct InlineFn<'a, A, const WORDS: usize, R = ()> {
@@ -27,25 +28,45 @@ unsafe impl<A, const WORDS: usize, R> Sync for InlineFn<'_, A, WORDS, R> {}
 struct VTable<A, R> {
     call: unsafe fn(*mut (), A) -> R,
     drop: unsafe fn(*mut ()),
+    /// Whether the value is a [`Stored`] closure, and not the closure itself.
+    is_stored: bool,
 }
 
 impl<A, R: Default> VTable<A, R> {
     const SPENT: Self = Self {
         call: |_, _| R::default(),
         drop: |_| (),
+        is_stored: false,
     };
 
     const fn of<F: FnOnce(A) -> R>() -> Self {
         Self {
             // SAFETY: by I1 the caller passes a live `F` and never uses it again.
             call: |closure, argument| unsafe { closure.cast::<F>().read()(argument) },
-            drop: |closure| {
-                if mem::needs_drop::<F>() {
-                    // SAFETY: as for `call`.
-                    dropping_captures(|| unsafe { closure.cast::<F>().drop_in_place() });
-                }
-            },
+            drop: drop_closure::<F>,
+            is_stored: false,
         }
+    }
+
+    const fn of_stored<F: FnOnce(A) -> R>() -> Self {
+        Self {
+            // SAFETY: by I1 the caller passes a live `Stored<F>` and never uses it again.
+            call: |stored, argument| unsafe {
+                stored.cast::<Stored<F>>().read().into_inner()(argument)
+            },
+            drop: drop_closure::<Stored<F>>,
+            is_stored: true,
+        }
+    }
+}
+
+/// # Safety
+///
+/// `value` points to a live `V`, which is never used again.
+unsafe fn drop_closure<V>(value: *mut ()) {
+    if mem::needs_drop::<V>() {
+        // SAFETY: promised by the caller.
+        dropping_captures(|| unsafe { value.cast::<V>().drop_in_place() });
     }
 }
 
@@ -60,32 +81,48 @@ impl<'a, A, const WORDS: usize, R: Default> InlineFn<'a, A, WORDS, R> {
         }
     }
 
-    /// Erases the closure's type, and boxes it only if it does not fit.
+    /// Erases the closure's type, and stores it elsewhere only if it does not fit.
     #[inline(always)]
     pub fn new<F: FnOnce(A) -> R + Send + 'a>(closure: F) -> Self {
-        if const { Self::fits::<F>() } {
-            Self::in_place(closure)
-        } else {
-            Self::in_place(Box::new(closure))
+        // SAFETY: each vtable is a constant, made for the type of the value beside it.
+        unsafe {
+            if const { Self::fits::<F>() } {
+                Self::in_place(closure, const { &VTable::of::<F>() })
+            } else if const { is_storable::<F>() && Self::fits::<Stored<F>>() } {
+                Self::in_place(Stored::new(closure), const { &VTable::of_stored::<F>() })
+            } else {
+                Self::in_place(Box::new(closure), const { &VTable::of::<Box<F>>() })
+            }
         }
     }
 
-    const fn fits<F>() -> bool {
-        size_of::<F>() <= size_of::<[usize; WORDS]>() && align_of::<F>() <= align_of::<usize>()
+    const fn fits<V>() -> bool {
+        size_of::<V>() <= size_of::<[usize; WORDS]>() && align_of::<V>() <= align_of::<usize>()
     }
 
+    /// # Safety
+    ///
+    /// `vtable` is a constant that was made for a `V` (I1).
     #[inline(always)]
-    fn in_place<F: FnOnce(A) -> R + Send + 'a>(closure: F) -> Self {
-        assert!(Self::fits::<F>());
+    unsafe fn in_place<V: Send + 'a>(value: V, vtable: &VTable<A, R>) -> Self {
+        assert!(Self::fits::<V>());
         let mut storage = MaybeUninit::<[usize; WORDS]>::uninit();
-        // SAFETY: the assertion shows that `storage` has the size and alignment for an `F`.
-        unsafe { storage.as_mut_ptr().cast::<F>().write(closure) };
-        let vtable = NonNull::from(const { &VTable::of::<F>() });
+        // SAFETY: the assertion shows that `storage` has the size and alignment for a `V`.
+        unsafe { storage.as_mut_ptr().cast::<V>().write(value) };
         Self {
-            vtable,
+            vtable: NonNull::from(vtable),
             storage,
             closure: PhantomData,
         }
+    }
+
+    /// The closure, if it is [`Stored`].
+    #[inline(always)]
+    pub(crate) fn movable(&mut self) -> Option<Movable<'_>> {
+        // SAFETY: the vtable is a constant.
+        let is_stored = unsafe { self.vtable.as_ref() }.is_stored;
+        // SAFETY: by I1 `storage` then holds a live `Stored`, which is borrowed with `self`.
+        is_stored.then(|| unsafe { Movable::from_raw(self.storage.as_mut_ptr().cast()) })
     }
 
     /// Runs the closure.
@@ -148,6 +185,7 @@ mod tests {
         is_called_or_dropped_once(1_usize);
         is_called_or_dropped_once([2_u8; 9]);
         is_called_or_dropped_once([3_u64; 100]);
+        is_called_or_dropped_once([4_u64; 1000]);
         is_called_or_dropped_once(Aligned);
     }
 }

@@ -91,6 +91,13 @@ mod platform {
     pub use loom::thread::{JoinHandle, yield_now};
     pub use loom::thread_local as loom_thread_local;
 
+    impl<T> BriefLock<T> {
+        /// The same as `lock`, since loom tries every order.
+        pub fn lock_fairly(&self) -> BriefGuard<'_, T> {
+            self.lock()
+        }
+    }
+
     /// Stands in for `std::thread::Thread`.
     #[derive(Clone, Debug, Default)]
     pub struct Thread(Arc<(Mutex<bool>, Condvar)>);

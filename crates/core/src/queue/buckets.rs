@@ -3,34 +3,71 @@
 use std::collections::btree_map::{Entry, OccupiedEntry};
 use std::collections::{BTreeMap, VecDeque};
 use std::mem;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::time::Instant;
 
-use crate::Task;
+use crate::{Task, prefetch};
 
-/// Consecutive tasks of one priority.
-pub(super) type Chunk = VecDeque<Task>;
-
-const CHUNK_TASKS: usize = if crate::sync::LOOM { 2 } else { 256 };
+pub(super) const CHUNK_TASKS: usize = if crate::sync::LOOM { 2 } else { 256 };
 /// Emptied chunks kept for reuse. The rest are freed, so a drained queue gives its memory back.
 const SPARE_CHUNKS: usize = 4;
+/// How many tasks ahead a submitter prefetches.
+const AHEAD: usize = 12;
+
+/// Names a chunk, wherever it is. Within a priority, older chunks have lower numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct ChunkId {
+    pub priority: i32,
+    /// Zero for a [`Bucket::One`].
+    number: u64,
+}
+
+/// Consecutive tasks of one priority.
+#[derive(Debug)]
+pub(super) struct Chunk {
+    pub id: ChunkId,
+    pub tasks: VecDeque<Task>,
+    /// The time under which [`Expiries`](super::Expiries) lists this chunk.
+    pub expiry: Option<Instant>,
+}
 
 #[derive(Debug, Default)]
 pub(super) struct Buckets {
     by_priority: BTreeMap<i32, Bucket>,
-    spare: Vec<Chunk>,
+    stock: Stock,
 }
 
 #[derive(Debug)]
 enum Bucket {
-    /// Needs no allocation, since there may be as many priorities as tasks.
+    /// Needs no allocation, since there may be as many priorities as tasks. It has no deadline.
     One(Task),
-    Many(Chunks),
+    Many(Box<Chunks>),
 }
 
 /// No chunk in it is empty.
 #[derive(Debug)]
 struct Chunks {
-    older: VecDeque<Chunk>,
+    older: BTreeMap<u64, Chunk>,
     newest: Chunk,
+}
+
+/// What new chunks are made from.
+#[derive(Debug, Default)]
+struct Stock {
+    spare: Vec<VecDeque<Task>>,
+    last_number: u64,
+}
+
+impl Stock {
+    fn chunk(&mut self, priority: i32) -> Chunk {
+        self.last_number += 1;
+        let number = self.last_number;
+        Chunk {
+            id: ChunkId { priority, number },
+            tasks: self.spare.pop().unwrap_or_default(),
+            expiry: None,
+        }
+    }
 }
 
 impl Buckets {
@@ -38,48 +75,49 @@ impl Buckets {
     #[inline(always)]
     pub fn push(&mut self, task: Task, priority: i32) -> bool {
         match self.by_priority.get_mut(&priority) {
-            Some(Bucket::Many(chunks)) if chunks.newest.len() < CHUNK_TASKS => {
-                chunks.newest.push_back(task);
+            Some(Bucket::Many(chunks)) if chunks.newest.tasks.len() < CHUNK_TASKS => {
+                let tasks = &mut chunks.newest.tasks;
+                if let Some(last) = tasks.back() {
+                    prefetch::for_write(std::ptr::from_ref(last).wrapping_add(AHEAD));
+                }
+                tasks.push_back(task);
                 false
             }
-            _ => self.push_to_new_chunk(task, priority),
+            _ => self.push_slowly(task, priority),
         }
     }
 
-    fn push_to_new_chunk(&mut self, task: Task, priority: i32) -> bool {
-        let bucket = match self.by_priority.entry(priority) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                entry.insert(Bucket::One(task));
-                return true;
-            }
-        };
-        let mut newest = self.spare.pop().unwrap_or_default();
-        match bucket {
-            Bucket::One(first) => {
-                newest.extend([mem::replace(first, Task::shell()), task]);
-                let older = VecDeque::new();
-                *bucket = Bucket::Many(Chunks { older, newest });
-            }
-            Bucket::Many(chunks) => {
-                newest.reserve_exact(CHUNK_TASKS);
-                newest.push_back(task);
-                chunks
-                    .older
-                    .push_back(mem::replace(&mut chunks.newest, newest));
-            }
+    fn push_slowly(&mut self, task: Task, priority: i32) -> bool {
+        if let Entry::Vacant(entry) = self.by_priority.entry(priority) {
+            entry.insert(Bucket::One(task));
+            return true;
         }
+        self.chunk_with_room(priority).tasks.push_back(task);
         false
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Task> {
-        self.by_priority.values().flat_map(|bucket| {
-            let (one, many) = match bucket {
-                Bucket::One(task) => (Some(task), None),
-                Bucket::Many(chunks) => (None, Some(chunks.older.iter().chain([&chunks.newest]))),
-            };
-            one.into_iter().chain(many.into_iter().flatten().flatten())
-        })
+    /// The newest chunk of a priority, to which the caller must add a task.
+    pub fn chunk_with_room(&mut self, priority: i32) -> &mut Chunk {
+        let stock = &mut self.stock;
+        let mut many = |first: Option<Task>| {
+            let (older, mut newest) = (BTreeMap::new(), stock.chunk(priority));
+            newest.tasks.extend(first);
+            Bucket::Many(Box::new(Chunks { older, newest }))
+        };
+        let entry = self.by_priority.entry(priority);
+        let bucket = entry.or_insert_with(|| many(None));
+        if let Bucket::One(first) = bucket {
+            *bucket = many(Some(mem::replace(first, Task::shell())));
+        }
+        let Bucket::Many(chunks) = bucket else {
+            unreachable!("it has just been given a chunk");
+        };
+        if chunks.newest.tasks.len() == CHUNK_TASKS {
+            let full = mem::replace(&mut chunks.newest, stock.chunk(priority));
+            chunks.older.insert(full.id.number, full);
+            chunks.newest.tasks.reserve_exact(CHUNK_TASKS);
+        }
+        &mut chunks.newest
     }
 
     pub fn highest(&self) -> Option<i32> {
@@ -95,38 +133,86 @@ impl Buckets {
     }
 
     /// Takes the oldest chunk of the highest priority.
-    pub fn take_highest(&mut self) -> Option<(i32, Chunk)> {
-        Some(take_oldest(self.by_priority.last_entry()?, &mut self.spare))
+    pub fn take_highest(&mut self) -> Option<Chunk> {
+        Some(take_oldest(self.by_priority.last_entry()?, &mut self.stock))
     }
 
     /// Takes the oldest chunk of the lowest priority.
-    pub fn take_lowest(&mut self) -> Option<(i32, Chunk)> {
-        Some(take_oldest(
-            self.by_priority.first_entry()?,
-            &mut self.spare,
-        ))
+    pub fn take_lowest(&mut self) -> Option<Chunk> {
+        let lowest = self.by_priority.first_entry()?;
+        Some(take_oldest(lowest, &mut self.stock))
     }
 
     pub fn recycle(&mut self, emptied: Chunk) {
-        if self.spare.len() < SPARE_CHUNKS {
-            self.spare.push(emptied);
+        if self.stock.spare.len() < SPARE_CHUNKS {
+            self.stock.spare.push(emptied.tasks);
+        }
+    }
+
+    /// The least id, or the least above `after`.
+    pub fn next_id(&self, after: Option<ChunkId>) -> Option<ChunkId> {
+        let from = after.map_or(i32::MIN, |id| id.priority);
+        (self.by_priority.range(from..)).find_map(|(&priority, bucket)| {
+            let Bucket::Many(chunks) = bucket else {
+                let number = 0;
+                return Some(ChunkId { priority, number }).filter(|&id| Some(id) > after);
+            };
+            let after_here = after.filter(|id| id.priority == priority);
+            let start = after_here.map_or(Unbounded, |id| Excluded(id.number));
+            let next = chunks.older.range((start, Unbounded)).next();
+            let next = next.map_or(&chunks.newest, |(_, chunk)| chunk);
+            Some(next.id).filter(|&id| Some(id) > after)
+        })
+    }
+
+    /// Lends a chunk, if it is here, to `edit`, which may remove tasks from it.
+    pub fn edit(&mut self, id: ChunkId, edit: impl FnOnce(&mut Chunk)) {
+        let Entry::Occupied(mut entry) = self.by_priority.entry(id.priority) else {
+            return;
+        };
+        match entry.get_mut() {
+            Bucket::One(_) => {
+                let mut chunk = take_oldest(entry, &mut self.stock);
+                edit(&mut chunk);
+                if let Some(task) = chunk.tasks.pop_front() {
+                    self.by_priority.insert(id.priority, Bucket::One(task));
+                }
+                self.recycle(chunk);
+            }
+            Bucket::Many(chunks) if chunks.newest.id == id => {
+                edit(&mut chunks.newest);
+                if chunks.newest.tasks.is_empty() {
+                    match chunks.older.pop_last() {
+                        Some((_, chunk)) => chunks.newest = chunk,
+                        None => drop(entry.remove()),
+                    }
+                }
+            }
+            Bucket::Many(chunks) => {
+                if let Entry::Occupied(mut older) = chunks.older.entry(id.number) {
+                    edit(older.get_mut());
+                    if older.get().tasks.is_empty() {
+                        older.remove();
+                    }
+                }
+            }
         }
     }
 }
 
-fn take_oldest(mut entry: OccupiedEntry<'_, i32, Bucket>, spare: &mut Vec<Chunk>) -> (i32, Chunk) {
+fn take_oldest(mut entry: OccupiedEntry<'_, i32, Bucket>, stock: &mut Stock) -> Chunk {
     let priority = *entry.key();
     if let Bucket::Many(chunks) = entry.get_mut()
-        && let Some(oldest) = chunks.older.pop_front()
+        && let Some((_, oldest)) = chunks.older.pop_first()
     {
-        return (priority, oldest);
+        return oldest;
     }
     match entry.remove() {
-        Bucket::Many(chunks) => (priority, chunks.newest),
+        Bucket::Many(chunks) => chunks.newest,
         Bucket::One(task) => {
-            let mut chunk = spare.pop().unwrap_or_default();
-            chunk.push_back(task);
-            (priority, chunk)
+            let mut chunk = stock.chunk(priority);
+            chunk.tasks.push_back(task);
+            chunk
         }
     }
 }

@@ -1,93 +1,60 @@
 //! Finding the expired tasks of a full queue.
 //!
-//! The index is built when a queue that has had a task with a deadline is first found full, so
-//! other queues pay nothing for it. Entries of tasks that have left stay until they outnumber the
-//! rest; the index is then dropped, and built again when needed.
+//! The index lists chunks and not tasks, so it is cheap enough to keep at all times: deadlines
+//! mostly rise, and then only a chunk's first one changes it.
+//!
+//! - X1. A chunk is listed, under its `expiry`, no later than the deadline of any task in it that
+//!   [`Expiries::collect`] has not given out. It may be listed earlier, for a task that has left.
 
-use std::cmp::Ordering;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
+use std::collections::BTreeSet;
 use std::time::Instant;
 
-use crate::Task;
+use super::buckets::{Chunk, ChunkId};
 use crate::task::Expiring;
 use crate::time::Deadline;
 
 #[derive(Debug, Default)]
-pub(super) enum Expiries {
-    /// No queued task has a deadline.
-    #[default]
-    None,
-    Unindexed,
-    Indexed(BinaryHeap<Entry>),
-}
-
-/// The earliest is the greatest.
-#[derive(Debug)]
-pub(super) struct Entry(Instant, Expiring);
-
-impl Entry {
-    fn of(task: &Task) -> Option<Self> {
-        Some(Self(task.deadline()?, Expiring::of(task)?))
-    }
-}
+pub(super) struct Expiries(BTreeSet<(Instant, ChunkId)>);
 
 impl Expiries {
-    /// Notes a task with a deadline, which makes `len` in the queue.
-    pub fn add(&mut self, task: &Task, len: usize) {
-        match self {
-            Self::Indexed(heap) if heap.len() < 2 * len + 16 => heap.extend(Entry::of(task)),
-            _ => *self = Self::Unindexed,
+    /// Notes the deadline of a task in `chunk`.
+    #[inline]
+    pub fn add(&mut self, chunk: &mut Chunk, deadline: Instant) {
+        if chunk.expiry.is_none_or(|expiry| deadline < expiry) {
+            self.relist(chunk, Some(deadline));
         }
     }
 
+    /// Lists a chunk under another time, or not at all.
+    pub fn relist(&mut self, chunk: &mut Chunk, expiry: Option<Instant>) {
+        if let Some(old) = std::mem::replace(&mut chunk.expiry, expiry) {
+            self.0.remove(&(old, chunk.id));
+        }
+        self.0.extend(expiry.map(|new| (new, chunk.id)));
+    }
+
+    /// No task expires before this.
     pub fn next(&self) -> Deadline {
-        match self {
-            Self::None => Deadline::Never,
-            Self::Unindexed => Deadline::At(Instant::now()),
-            Self::Indexed(heap) => heap
-                .peek()
-                .map_or(Deadline::Never, |first| Deadline::At(first.0)),
-        }
+        (self.0.first()).map_or(Deadline::Never, |first| Deadline::At(first.0))
     }
 
-    /// The tasks whose deadline has passed, among `queued`, which is read only to build the index.
-    pub fn take_expired<'a>(&mut self, queued: impl Iterator<Item = &'a Task>) -> Vec<Expiring> {
-        if let Self::Unindexed = self {
-            *self = Self::Indexed(queued.filter_map(Entry::of).collect());
-        }
-        let Self::Indexed(heap) = self else {
-            return Vec::new();
-        };
-        let (now, mut expired) = (Instant::now(), Vec::new());
-        while let Some(first) = heap.peek_mut() {
-            match (first.1.is_queued(), first.0 <= now) {
-                (true, true) => expired.push(PeekMut::pop(first).1),
-                (true, false) => return expired,
-                (false, _) => drop(PeekMut::pop(first)),
+    /// A chunk that may hold an expired task.
+    pub fn first_due(&self) -> Option<ChunkId> {
+        let &(expiry, id) = self.0.first()?;
+        (expiry <= Instant::now()).then_some(id)
+    }
+
+    /// Adds the tasks of `chunk` that are past their deadline to `expired`. Tombstones count, so
+    /// that a search among many of them ends at the first.
+    pub fn collect(&mut self, chunk: &mut Chunk, expired: &mut Vec<Expiring>) {
+        let (now, mut next) = (Instant::now(), None);
+        for task in &chunk.tasks {
+            match task.deadline() {
+                Some(deadline) if deadline <= now => expired.extend(Expiring::of(task)),
+                Some(deadline) if next.is_none_or(|next| deadline < next) => next = Some(deadline),
+                _ => {}
             }
         }
-        *self = Self::None;
-        expired
+        self.relist(chunk, next);
     }
 }
-
-impl Ord for Entry {
-    fn cmp(&self, other: &Self) -> Ordering {
-        other.0.cmp(&self.0)
-    }
-}
-
-impl PartialOrd for Entry {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Entry {
-    fn eq(&self, other: &Self) -> bool {
-        self.0 == other.0
-    }
-}
-
-impl Eq for Entry {}

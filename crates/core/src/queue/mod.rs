@@ -11,16 +11,24 @@
 //!   that relies on seeing a later one fences or takes the lock.
 //! - Q4. The inbox's lock also guards a value of the pool's choice, so that a pool decides about
 //!   admission, sleep and shutdown in the same critical section as a push.
+//! - Q5. Work that grows with the queue is done about a chunk at a time, or without the locks.
+//! - Q6. A large closure shares a block with those queued around it. A task that leaves other than
+//!   to be run or dropped, or whose neighbours are swept, takes its closure out of that block.
 //!
 //! A lock-free queue would need a second protocol for each of capacity, priorities, removal and
 //! shutdown, and makes the two sides share a cache line for every task.
 
+mod arenas;
 mod buckets;
 mod expiries;
+mod sweep;
 #[cfg(all(test, not(poolworks_loom)))]
 mod tests;
 
+use std::collections::VecDeque;
+use std::mem;
 use std::ops::{Deref, DerefMut};
+use std::time::Instant;
 
 use crate::Task;
 use crate::pool::Sampler;
@@ -30,7 +38,8 @@ use crate::sync::atomic::{AtomicBool, AtomicI64};
 use crate::sync::{BriefGuard, BriefLock, CachePadded};
 use crate::task::{Expiring, Queueing};
 use crate::worker::Counter;
-use buckets::{Buckets, Chunk};
+use arenas::Arenas;
+use buckets::{Buckets, CHUNK_TASKS, Chunk, ChunkId};
 use expiries::Expiries;
 
 /// Below every priority.
@@ -60,14 +69,17 @@ struct Incoming<S> {
     /// A past value of `Outbox::taken`, which spares submitters reading the workers' cache line.
     taken_seen: u64,
     sampler: Option<Sampler>,
+    arenas: Arenas,
     expiries: Expiries,
+    /// The last chunk that this round of sweeps has done.
+    swept: Option<ChunkId>,
     state: S,
 }
 
 #[derive(Debug, Default)]
 struct Outbox {
     /// Only the last chunk may be empty.
-    chunks: BriefLock<Vec<(i32, Chunk)>>,
+    chunks: BriefLock<VecDeque<Chunk>>,
     /// Live tasks and tombstones that have left the queue. Written under the lock.
     taken: Counter,
     buried: Counter,
@@ -78,18 +90,18 @@ impl Outbox {
     #[inline]
     fn take(&self, chunk: &mut Chunk) -> Option<Task> {
         self.dequeue(chunk);
-        chunk.pop_front()
+        chunk.tasks.pop_front()
     }
 
     /// Drops leading tombstones and counts the next task, if any, as taken. The caller pops it,
     /// straight into its result: each copy of a task on the way costs as much as the lock.
     #[inline(always)]
     fn dequeue(&self, chunk: &mut Chunk) {
-        while let Some(task) = chunk.front() {
+        while let Some(task) = chunk.tasks.front() {
             if task.dequeue() {
                 return self.taken.bump();
             }
-            chunk.pop_front();
+            chunk.tasks.pop_front();
             self.buried.bump();
         }
     }
@@ -105,7 +117,9 @@ impl<S> TaskQueue<S> {
             withdrawn: 0,
             taken_seen: 0,
             sampler,
-            expiries: Expiries::None,
+            arenas: Arenas::default(),
+            expiries: Expiries::default(),
+            swept: None,
             state,
         };
         let hints = Hints {
@@ -130,9 +144,25 @@ impl<S> TaskQueue<S> {
 
     /// Locks both sides.
     pub fn lock(&self) -> Locked<'_, S> {
-        Locked {
+        let locked = Locked {
             chunks: self.outbox.chunks.lock(),
             inbox: self.inbox(),
+        };
+        if locked.inbox.tombstones() <= CHUNK_TASKS as u64 {
+            return locked;
+        }
+        drop(locked);
+        self.lock_past_tombstones()
+    }
+
+    /// Locks both sides for one of many steps, after those who have waited for the last (Q5).
+    fn lock_fairly(&self) -> Locked<'_, S> {
+        Locked {
+            chunks: self.outbox.chunks.lock_fairly(),
+            inbox: Inbox {
+                queue: self,
+                incoming: self.inbox.lock_fairly(),
+            },
         }
     }
 
@@ -141,15 +171,15 @@ impl<S> TaskQueue<S> {
     pub fn pop_ready(&self) -> Option<Task> {
         let mut chunks = self.outbox.chunks.lock();
         let depth = chunks.len();
-        let (priority, chunk) = chunks.last_mut()?;
-        if i64::from(*priority) < self.hints.inbox_top.load(Relaxed) {
+        let chunk = chunks.back_mut()?;
+        if i64::from(chunk.id.priority) < self.hints.inbox_top.load(Relaxed) {
             return None;
         }
         self.outbox.dequeue(chunk);
-        if chunk.len() <= 1 && depth == 1 {
+        if chunk.tasks.len() <= 1 && depth == 1 {
             self.hints.outbox_filled.store(false, Relaxed);
         }
-        chunk.pop_front()
+        chunk.tasks.pop_front()
     }
 
     /// Whether the inbox seems to hold a task (Q3).
@@ -173,7 +203,7 @@ impl<S> TaskQueue<S> {
         inbox.incoming.withdrawn += 1;
         if inbox.needs_sweep() {
             drop(inbox);
-            self.lock().sweep();
+            self.sweep();
         }
     }
 }
@@ -190,14 +220,13 @@ impl<S> Inbox<'_, S> {
     #[inline(always)]
     pub fn push(&mut self, mut task: Task, priority: i32) -> bool {
         self.sample(&mut task);
-        task.enqueue();
+        task.enqueue_and_move(|closure| self.incoming.arenas.store(closure, priority));
         self.incoming.added += 1;
-        if task.deadline().is_some() {
-            let incoming = &mut *self.incoming;
-            let len = incoming.added - incoming.taken_seen;
-            incoming.expiries.add(&task, len as usize);
-        }
-        if !self.incoming.buckets.push(task, priority) {
+        let may_be_top = match task.deadline() {
+            None => self.incoming.buckets.push(task, priority),
+            Some(deadline) => self.push_with_deadline(task, priority, deadline),
+        };
+        if !may_be_top {
             return false;
         }
         let top = self.queue.hints.inbox_top.load(Relaxed);
@@ -205,6 +234,15 @@ impl<S> Inbox<'_, S> {
             self.queue.hints.inbox_top.store(priority.into(), Relaxed);
         }
         top == NO_TASK
+    }
+
+    /// Returns whether the task has started a chunk.
+    fn push_with_deadline(&mut self, task: Task, priority: i32, deadline: Instant) -> bool {
+        let incoming = &mut *self.incoming;
+        let chunk = incoming.buckets.chunk_with_room(priority);
+        incoming.expiries.add(chunk, deadline);
+        chunk.tasks.push_back(task);
+        chunk.tasks.len() == 1
     }
 
     /// Marks a task for timing if it is its turn. `push` does this itself.
@@ -249,12 +287,16 @@ impl<S> Inbox<'_, S> {
         self.len()
     }
 
+    #[inline]
+    fn tombstones(&self) -> u64 {
+        match self.incoming.withdrawn {
+            0 => 0,
+            withdrawn => withdrawn.saturating_sub(self.queue.outbox.buried.get()),
+        }
+    }
+
     fn needs_sweep(&mut self) -> bool {
-        let tombstones = self
-            .incoming
-            .withdrawn
-            .saturating_sub(self.queue.outbox.buried.get());
-        tombstones > self.len() as u64
+        self.tombstones() > self.len() as u64
     }
 }
 
@@ -279,7 +321,7 @@ impl<S> DerefMut for Inbox<'_, S> {
 pub struct Locked<'a, S> {
     /// The submitters' side.
     pub inbox: Inbox<'a, S>,
-    chunks: BriefGuard<'a, Vec<(i32, Chunk)>>,
+    chunks: BriefGuard<'a, VecDeque<Chunk>>,
 }
 
 impl<S> Locked<'_, S> {
@@ -287,9 +329,40 @@ impl<S> Locked<'_, S> {
         &mut self.inbox.incoming.buckets
     }
 
+    fn recycle(&mut self, emptied: Option<Chunk>) {
+        if let Some(mut chunk) = emptied {
+            self.inbox.incoming.expiries.relist(&mut chunk, None);
+            self.buckets().recycle(chunk);
+        }
+    }
+
     fn drop_emptied_chunk(&mut self) {
-        if let Some((_, emptied)) = self.chunks.pop_if(|(_, chunk)| chunk.is_empty()) {
-            self.buckets().recycle(emptied);
+        if self.chunks.back().is_some_and(|last| last.tasks.is_empty()) {
+            let emptied = self.chunks.pop_back();
+            self.recycle(emptied);
+        }
+    }
+
+    /// Sees to it that the outbox's last chunk starts with the next entry, if there is any.
+    fn refill(&mut self) {
+        self.drop_emptied_chunk();
+        if self.buckets().highest() > self.chunks.back().map(|last| last.id.priority) {
+            let chunk = self.buckets().take_highest();
+            self.chunks.extend(chunk);
+        }
+    }
+
+    /// Lends a chunk of either side to `edit`, which may remove tasks. An empty one must be unlisted.
+    fn edit(&mut self, id: ChunkId, edit: impl FnOnce(&mut Chunk, &mut Expiries)) {
+        let incoming = &mut *self.inbox.incoming;
+        let edit = |chunk: &mut Chunk| edit(chunk, &mut incoming.expiries);
+        let Ok(index) = self.chunks.binary_search_by_key(&id, |chunk| chunk.id) else {
+            return incoming.buckets.edit(id, edit);
+        };
+        edit(&mut self.chunks[index]);
+        if self.chunks[index].tasks.is_empty() {
+            let emptied = self.chunks.remove(index);
+            self.recycle(emptied);
         }
     }
 
@@ -301,13 +374,9 @@ impl<S> Locked<'_, S> {
     /// The next task.
     pub fn pop(&mut self) -> Option<Task> {
         loop {
-            self.drop_emptied_chunk();
-            if self.buckets().highest() > self.chunks.last().map(|&(priority, _)| priority) {
-                let chunk = self.buckets().take_highest();
-                self.chunks.extend(chunk);
-            }
-            let Some((_, chunk)) = self.chunks.last_mut() else {
-                self.inbox.incoming.expiries = Expiries::None;
+            self.refill();
+            let Some(chunk) = self.chunks.back_mut() else {
+                self.inbox.incoming.arenas.trim();
                 return None;
             };
             if let Some(task) = self.inbox.queue.outbox.take(chunk) {
@@ -320,22 +389,20 @@ impl<S> Locked<'_, S> {
     pub fn pop_least_urgent(&mut self, at_most: i32) -> Option<Task> {
         loop {
             self.drop_emptied_chunk();
-            let lowest_out = self.chunks.first().map(|&(priority, _)| priority);
+            let lowest_out = self.chunks.front().map(|first| first.id.priority);
             if self
                 .buckets()
                 .lowest()
                 .is_some_and(|low| lowest_out.is_none_or(|out| low < out))
             {
                 let chunk = self.buckets().take_lowest()?;
-                self.chunks.insert(0, chunk);
+                self.chunks.push_front(chunk);
             }
-            let (_, chunk) = self
-                .chunks
-                .first_mut()
-                .filter(|(priority, _)| *priority <= at_most)?;
+            let chunk = (self.chunks.front_mut()).filter(|first| first.id.priority <= at_most)?;
             let task = self.inbox.queue.outbox.take(chunk);
-            if chunk.is_empty() {
-                self.chunks.remove(0);
+            if chunk.tasks.is_empty() {
+                let emptied = self.chunks.pop_front();
+                self.recycle(emptied);
             }
             if task.is_some() {
                 return task;
@@ -343,44 +410,52 @@ impl<S> Locked<'_, S> {
         }
     }
 
-    /// The queued tasks that are past their deadline. They leave when [`Expiring::expire_all`] is called.
+    /// Some queued tasks that are past their deadline, or none if there are none (Q5). They leave
+    /// when [`Expiring::expire_all`] is called.
     pub fn expired(&mut self) -> Vec<Expiring> {
-        let incoming = &mut *self.inbox.incoming;
-        let outbox = self.chunks.iter().flat_map(|(_, chunk)| chunk);
-        (incoming.expiries).take_expired(outbox.chain(incoming.buckets.iter()))
-    }
-
-    /// Every task, in the order that they would have run.
-    pub fn drain(&mut self) -> Vec<Task> {
-        std::iter::from_fn(|| self.pop()).collect()
-    }
-
-    fn sweep(&mut self) {
-        if !self.inbox.needs_sweep() {
-            return;
-        }
-        let mut old = std::mem::take(self.buckets());
-        let outbox = std::mem::take(&mut *self.chunks);
-        // By Q2 the outbox's tasks are the older ones of their priority.
-        for (priority, chunk) in outbox
-            .into_iter()
-            .chain(std::iter::from_fn(|| old.take_highest()))
+        let mut expired = Vec::new();
+        while expired.len() < CHUNK_TASKS / 2
+            && let Some(id) = self.inbox.incoming.expiries.first_due()
         {
-            for task in chunk {
-                if task.is_tombstone() {
-                    self.inbox.queue.outbox.buried.bump();
-                } else {
-                    self.buckets().push(task, priority);
-                }
+            self.edit(id, |chunk, expiries| expiries.collect(chunk, &mut expired));
+        }
+        expired
+    }
+
+    /// Unlocks the queue and returns every task, in the order that they would have run. They count
+    /// in its length until then.
+    pub fn drain(mut self) -> Vec<Task> {
+        let (queue, incoming) = (self.inbox.queue, &mut *self.inbox.incoming);
+        let _unused = (
+            mem::take(&mut incoming.arenas),
+            mem::take(&mut incoming.expiries),
+        );
+        let (mut inbox, outbox) = (mem::take(self.buckets()), mem::take(&mut *self.chunks));
+        drop(self);
+
+        let mut chunks = Vec::from_iter(outbox.into_iter().rev());
+        chunks.extend(std::iter::from_fn(|| inbox.take_highest()));
+        // Stable: by Q2 the outbox's tasks are the older ones of their priority.
+        chunks.sort_by_key(|chunk| std::cmp::Reverse(chunk.id.priority));
+        let entries: usize = chunks.iter().map(|chunk| chunk.tasks.len()).sum();
+        let mut tasks = Vec::with_capacity(entries);
+        for mut task in chunks.into_iter().flat_map(|chunk| chunk.tasks) {
+            if task.dequeue() {
+                task.own_closure(); // Q6
+                tasks.push(task);
             }
         }
+        let _locked = queue.outbox.chunks.lock();
+        queue.outbox.buried.add((entries - tasks.len()) as u64);
+        queue.outbox.taken.add(tasks.len() as u64);
+        tasks
     }
 }
 
 impl<S> Drop for Locked<'_, S> {
     fn drop(&mut self) {
         let hints = &self.inbox.queue.hints;
-        let filled = self.chunks.iter().any(|(_, chunk)| !chunk.is_empty());
+        let filled = self.chunks.iter().any(|chunk| !chunk.tasks.is_empty());
         let top = self.buckets().highest().map_or(NO_TASK, i64::from);
         // Workers read this cache line for every task, so leave it alone when nothing changed.
         if hints.outbox_filled.load(Relaxed) != filled {

@@ -10,11 +10,17 @@ use std::task::{Poll, Waker};
 
 use super::error::{Kind, TaskError};
 use super::host::Host;
-use super::stage::{AnyStage, Stage};
+use super::stage::{AnyStage, Closure, InCell, Stage};
 use super::status::{Flags, Status};
 use crate::context::Context;
+use crate::inline_fn::InlineFn;
 use crate::notifier::wake;
+use crate::stored::{Movable, Stored, is_storable};
 use crate::sync::{BriefLock, Racy};
+
+/// A larger closure is kept apart, so that its memory is free once it has run, whatever becomes of
+/// the handle.
+const LARGEST_IN_CELL: usize = 64;
 
 #[repr(C)]
 struct Cell<S: ?Sized> {
@@ -29,7 +35,7 @@ struct Cell<S: ?Sized> {
 #[derive(Debug)]
 pub(crate) struct CellRef(NonNull<Cell<dyn AnyStage>>);
 
-// SAFETY: the stage is `Send`, and by T1 and T4 one thread at a time uses it. The rest is `Sync`.
+// SAFETY: the stage is `Send`, and by T1, T4 and T7 one thread at a time uses it. The rest is `Sync`.
 unsafe impl Send for CellRef {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for CellRef {}
@@ -42,14 +48,11 @@ pub(crate) enum Cancel {
 }
 
 impl CellRef {
-    /// The result is one of the holders that `status` counts.
+    /// The result is one of the holders that the status counts.
     #[inline(always)]
-    fn new<T: Send + 'static>(
-        status: Status,
-        closure: impl FnOnce() -> T + Send + 'static,
-    ) -> Self {
+    fn new<T: Send + 'static>(has_handle: bool, mut closure: impl Closure<T>) -> Self {
         let cell: Box<Cell<dyn AnyStage>> = Box::new(Cell {
-            status,
+            status: Status::new(has_handle, closure.movable().is_some()),
             waker: BriefLock::new(None),
             stage: Racy::new(Stage::Waiting(closure)),
         });
@@ -57,15 +60,26 @@ impl CellRef {
     }
 
     #[inline]
-    pub fn without_handle(closure: impl FnOnce() + Send + 'static) -> Self {
-        Self::new(Status::without_handle(), closure)
+    pub fn without_handle(closure: InlineFn<'static, (), 3>) -> Self {
+        Self::new(false, closure)
     }
 
     #[inline(always)]
     pub fn with_receipt<T: Send + 'static, F: FnOnce() -> T + Send + 'static>(
         closure: F,
     ) -> (Self, Receipt<T>) {
-        let cell = Self::new(Status::with_handle(), closure);
+        if const { size_of::<F>() <= LARGEST_IN_CELL } {
+            Self::with_receipt_for(InCell(closure))
+        } else if const { is_storable::<F>() } {
+            Self::with_receipt_for(Stored::new(closure))
+        } else {
+            Self::with_receipt_for(InCell(Box::new(closure)))
+        }
+    }
+
+    #[inline(always)]
+    fn with_receipt_for<T: Send + 'static, F: Closure<T>>(closure: F) -> (Self, Receipt<T>) {
+        let cell = Self::new(true, closure);
         let receipt = Receipt {
             cell: Self(cell.0),
             // SAFETY: the caller passes this cell's stage, which is of this type, and has it to itself.
@@ -83,6 +97,17 @@ impl CellRef {
     #[inline]
     pub fn status(&self) -> &Status {
         &self.cell().status
+    }
+
+    /// Lends the closure to `relocate` if it is stored and the task has not been claimed. With
+    /// `enqueue` it also marks the task as queued, in any case.
+    #[inline]
+    pub fn move_closure(&self, enqueue: bool, relocate: impl FnOnce(Movable<'_>)) {
+        if self.status().begin_move(enqueue) {
+            // SAFETY: the stage is the mover's (T7).
+            unsafe { self.with_stage(|stage| stage.movable().map(relocate)) };
+            self.status().end_move();
+        }
     }
 
     /// The right to run the task, unless it has been claimed.
@@ -109,7 +134,7 @@ impl CellRef {
 
     /// # Safety
     ///
-    /// The stage is the caller's, by T1 or T4.
+    /// The stage is the caller's, by T1, T4 or T7.
     #[inline]
     unsafe fn with_stage<R>(&self, edit: impl FnOnce(&mut dyn AnyStage) -> R) -> R {
         // SAFETY: promised by the caller.
@@ -179,6 +204,9 @@ pub(crate) struct Claim {
 impl Claim {
     #[inline]
     fn new(cell: CellRef, before: Flags) -> Self {
+        if before.is_moving() {
+            cell.status().await_move();
+        }
         Self { cell, before }
     }
 

@@ -18,8 +18,15 @@ impl Expiring {
         }
     }
 
-    pub(crate) fn is_queued(&self) -> bool {
-        self.0.status().flags().is_queued()
+    /// Does what a handle does to cancel a task, and says whether it was queued.
+    #[cfg(all(test, not(poolworks_loom)))]
+    pub(crate) fn withdraw_from<S>(self, queue: &crate::queue::TaskQueue<S>) -> bool {
+        let Some(claim) = self.0.into_claim() else {
+            return false;
+        };
+        queue.withdraw();
+        super::Holder::host(|holder| claim.abandon(Kind::Cancelled, holder));
+        true
     }
 
     /// Expires those of `pool`'s tasks that have not started. Hold no lock.

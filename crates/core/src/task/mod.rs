@@ -177,7 +177,7 @@ impl Task {
         let mut tracked = match self.body {
             Body::Tracked(tracked) => tracked,
             Body::Plain(closure) => Tracked {
-                cell: Some(CellRef::without_handle(move || closure.call(()))),
+                cell: Some(CellRef::without_handle(closure)),
                 notes: None,
             },
         };

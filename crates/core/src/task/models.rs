@@ -122,3 +122,25 @@ fn a_worker_and_a_canceller_agree_on_who_has_the_task() {
         assert_eq!(outcome.ok(), value);
     });
 }
+
+#[test]
+fn a_claimer_waits_for_a_closure_that_is_being_moved() {
+    model(4, || {
+        let captured = [7_u64; 9];
+        let (cell, receipt) = CellRef::with_receipt(move || std::hint::black_box(captured)[8]);
+        let helper = cell.clone();
+        let queue = spawn(move || {
+            let (mut arena, mut moves) = (crate::stored::Arena::new(), 0);
+            cell.move_closure(true, |closure| {
+                (closure.move_into(&mut arena), moves += 1).1
+            });
+            cell.move_closure(false, |closure| (closure.move_out(), moves += 1).1);
+            moves
+        });
+        let claim = helper.into_claim().unwrap();
+        let was_queued = claim.before.is_queued();
+        claim.run(&mut Nobody);
+        assert_eq!(join(receipt).unwrap(), 7);
+        assert_eq!(queue.join().unwrap() > 0, was_queued);
+    });
+}

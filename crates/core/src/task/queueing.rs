@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Body, Status, Task};
+use crate::stored::Movable;
 
 /// The methods of a [`Task`] that are for pools. A trait, so that users cannot call them.
 pub trait Queueing {
@@ -33,6 +34,38 @@ fn status(task: &Task) -> Option<&Status> {
     match &task.body {
         Body::Plain(_) => None,
         Body::Tracked(tracked) => Some(tracked.cell.as_ref()?.status()),
+    }
+}
+
+impl Task {
+    /// Like [`Queueing::enqueue`], and lends the closure to `relocate` if it is a stored one.
+    #[inline(always)]
+    pub(crate) fn enqueue_and_move(&mut self, relocate: impl FnOnce(Movable<'_>)) {
+        self.move_closure(true, relocate);
+    }
+
+    /// Whether a handle has claimed the task while it was queued, and so tells the pool (T2).
+    #[inline]
+    pub(crate) fn is_withdrawn(&self) -> bool {
+        let flags = status(self).map(Status::flags);
+        flags.is_some_and(|flags| flags.is_claimed() && !flags.is_queued())
+    }
+
+    /// Takes the closure out of a queue's block, which it would otherwise keep for as long as it lives.
+    pub(crate) fn own_closure(&mut self) {
+        self.move_closure(false, |closure| closure.move_out());
+    }
+
+    #[inline(always)]
+    fn move_closure(&mut self, enqueue: bool, relocate: impl FnOnce(Movable<'_>)) {
+        match &mut self.body {
+            Body::Plain(closure) => closure.movable().map_or((), relocate),
+            Body::Tracked(tracked) => {
+                if let Some(cell) = &tracked.cell {
+                    cell.move_closure(enqueue, relocate);
+                }
+            }
+        }
     }
 }
 

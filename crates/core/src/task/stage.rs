@@ -4,7 +4,56 @@ use std::mem;
 
 use super::error::{Kind, TaskError};
 use crate::Panic;
+use crate::inline_fn::InlineFn;
 use crate::ownership::dropping_captures;
+use crate::stored::{Movable, Stored};
+
+/// A task's closure, in one of the forms that a cell holds it in.
+pub(super) trait Closure<T>: Send + 'static {
+    fn call(self) -> T;
+
+    /// The closure, if it is [`Stored`].
+    fn movable(&mut self) -> Option<Movable<'_>>;
+}
+
+/// A closure that is in the cell itself.
+pub(super) struct InCell<F>(pub F);
+
+impl<T, F: FnOnce() -> T + Send + 'static> Closure<T> for InCell<F> {
+    #[inline(always)]
+    fn call(self) -> T {
+        self.0()
+    }
+
+    #[inline(always)]
+    fn movable(&mut self) -> Option<Movable<'_>> {
+        None
+    }
+}
+
+impl<T, F: FnOnce() -> T + Send + 'static> Closure<T> for Stored<F> {
+    #[inline(always)]
+    fn call(self) -> T {
+        self.into_inner()()
+    }
+
+    #[inline(always)]
+    fn movable(&mut self) -> Option<Movable<'_>> {
+        Some(self.movable())
+    }
+}
+
+impl Closure<()> for InlineFn<'static, (), 3> {
+    #[inline(always)]
+    fn call(self) {
+        self.call(());
+    }
+
+    #[inline(always)]
+    fn movable(&mut self) -> Option<Movable<'_>> {
+        self.movable()
+    }
+}
 
 pub(super) enum Stage<F, T> {
     Waiting(F),
@@ -20,6 +69,9 @@ pub(super) trait AnyStage: Send {
     /// Replaces the closure or the outcome with `why`. Returns the panic that was there, or that
     /// dropping it caused, which must not be lost (guarantee 3).
     fn discard(&mut self, why: Kind) -> Option<Panic>;
+
+    /// The closure, if it is waiting and [`Stored`].
+    fn movable(&mut self) -> Option<Movable<'_>>;
 }
 
 impl<F, T> Stage<F, T> {
@@ -32,12 +84,12 @@ impl<F, T> Stage<F, T> {
     }
 }
 
-impl<F: FnOnce() -> T + Send, T: Send> AnyStage for Stage<F, T> {
+impl<F: Closure<T>, T: Send> AnyStage for Stage<F, T> {
     fn run(&mut self) -> bool {
         let Self::Waiting(closure) = mem::replace(self, Self::Empty) else {
             unreachable!("a task is claimed once");
         };
-        let outcome = Panic::catch(closure).map_err(TaskError::from);
+        let outcome = Panic::catch(|| closure.call()).map_err(TaskError::from);
         let panicked = outcome.is_err();
         *self = Self::Ended(outcome);
         panicked
@@ -47,6 +99,13 @@ impl<F: FnOnce() -> T + Send, T: Send> AnyStage for Stage<F, T> {
         match mem::replace(self, Self::Ended(Err(TaskError(why)))) {
             Self::Ended(Err(error)) => error.into_panic().ok(),
             other => dropping_captures(|| Panic::catch(|| drop(other)).err()),
+        }
+    }
+
+    fn movable(&mut self) -> Option<Movable<'_>> {
+        match self {
+            Self::Waiting(closure) => closure.movable(),
+            _ => None,
         }
     }
 }

@@ -14,10 +14,13 @@
 //!   set second, its setter sees the other, and sees to the waker.
 //! - T6. Only a holder adds a holder, and the last one frees the cell. The handle lets go only after
 //!   `DONE` or `DETACHED`.
+//! - T7. Whoever sets `MOVING`, which only an unclaimed task allows, has the stage to itself until
+//!   it clears it. It moves the closure and runs no user code. A claimer waits for that before T1.
 //!
 //! Every change is `AcqRel` and every load `Acquire`, so the stage's next user, and the holder that
 //! frees the cell, see all that was done to it.
 
+use crate::idle::poll_until;
 use crate::sync::atomic::AtomicU64;
 use crate::sync::atomic::Ordering::{AcqRel, Acquire};
 
@@ -31,8 +34,11 @@ const DETACHED: u64 = 1 << 5;
 const WATCHED: u64 = 1 << 6;
 /// The pool has given the task back and counted it, so a later cancellation is not counted too.
 const GIVEN_BACK: u64 = 1 << 7;
-/// The count has 56 bits, more than any process can fill.
-const HOLDER: u64 = 1 << 8;
+/// The closure is [`Stored`](crate::stored::Stored). This never changes.
+const MOVABLE: u64 = 1 << 8;
+const MOVING: u64 = 1 << 9;
+/// The count has 54 bits, more than any process can fill.
+const HOLDER: u64 = 1 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Status(AtomicU64);
@@ -58,7 +64,8 @@ impl Flags {
         is_done: DONE,
         is_detached: DETACHED,
         is_watched: WATCHED,
-        is_given_back: GIVEN_BACK
+        is_given_back: GIVEN_BACK,
+        is_moving: MOVING
     );
 
     /// Whether setting `DONE` is all that is left for the claimer to do.
@@ -69,16 +76,18 @@ impl Flags {
 }
 
 impl Status {
-    /// Held by a task and its handle.
+    /// Held by a task, and by its handle if it has one.
     #[inline]
-    pub(super) fn with_handle() -> Self {
-        Self(AtomicU64::new(2 * HOLDER))
+    pub(super) fn new(has_handle: bool, is_movable: bool) -> Self {
+        let handle = if has_handle { HOLDER } else { DETACHED };
+        let movable = if is_movable { MOVABLE } else { 0 };
+        Self(AtomicU64::new(HOLDER + handle + movable))
     }
 
     /// Held by a task alone.
     #[inline]
     pub(super) fn without_handle() -> Self {
-        Self(AtomicU64::new(HOLDER | DETACHED))
+        Self::new(false, false)
     }
 
     #[inline]
@@ -102,6 +111,29 @@ impl Status {
     #[inline]
     pub fn enqueue(&self) {
         self.set(QUEUED);
+    }
+
+    /// Says whether the caller may move the closure, and must then call `end_move` (T7). With
+    /// `enqueue` this also does what that method does.
+    #[inline]
+    #[must_use]
+    pub(super) fn begin_move(&self, enqueue: bool) -> bool {
+        let may_move = |old: Flags| old.0 & (MOVABLE | CLAIMED | MOVING) == MOVABLE;
+        let queued = if enqueue { QUEUED } else { 0 };
+        let change =
+            |old| Some(queued | if may_move(old) { MOVING } else { 0 }).filter(|&f| f != 0);
+        (self.update(|old| Some(old.0 | change(old)?))).is_some_and(may_move)
+    }
+
+    #[inline]
+    pub(super) fn end_move(&self) {
+        self.0.fetch_and(!MOVING, AcqRel);
+    }
+
+    /// For a claimer that found `MOVING` set (T7).
+    #[cold]
+    pub(super) fn await_move(&self) {
+        poll_until(|| !self.flags().is_moving());
     }
 
     /// Returns `false` for a tombstone.

@@ -1,0 +1,399 @@
+//! Storage for closures that are too large to travel inside their task.
+//!
+//! A `Box` that one thread allocates and another frees costs several times as much as the rest of
+//! a task. So a [`Stored`] value starts in an allocation of its own, and a queue moves it into a
+//! *block* of its [`Arena`], behind the value before it. The first allocation then goes back to
+//! the thread that made it, for its next value, and the allocator sees one call for each block.
+//!
+//! ```text
+//! own allocation --move_into--> block --move_out--> own allocation
+//! ```
+//!
+//! - A1. A `Place` has sole use of memory that fits its `layout`, until it is dropped. Without a
+//!   `block`, that memory came from the global allocator with exactly that layout.
+//! - A2. A `Stored<T>`'s place has the layout of a `T`, and holds one. Nothing borrows the value,
+//!   so it may be copied to a new place.
+//! - A3. An arena gives out each byte of a block at most once.
+//! - A4. A block's `holds` starts at [`HOLDS`]. Each place in it owns one, and its arena owns the
+//!   rest, of which there is always one. So making a place writes nothing that workers share.
+//! - A5. Whoever releases the last hold frees the block. Releases are `AcqRel`, so every use of the
+//!   block happens before that.
+//!
+//! One value keeps its whole block. So an arena must get only values that leave in order, and one
+//! that outlives its neighbours must be moved out. Blocks for each submitting thread would save a
+//! copy, but would mix the tasks of all pools, whose lifetimes have nothing in common.
+#![allow(unsafe_code)]
+
+use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
+use std::ptr::{self, NonNull};
+
+use crate::prefetch;
+use crate::sync::atomic::AtomicUsize;
+use crate::sync::atomic::Ordering::AcqRel;
+
+const BLOCK_BYTES: usize = if crate::sync::LOOM { 1 << 10 } else { 32 << 10 };
+/// Beyond this, copying a value costs more than the allocator does.
+const LARGEST: usize = BLOCK_BYTES / 8;
+/// More than a block can have places, since no value is empty (A4).
+const HOLDS: usize = BLOCK_BYTES;
+/// Where a block's values start: past the cache lines that a release of a hold takes away.
+const FIRST: usize = 128;
+/// How much of a block is prefetched beyond its last value, at least.
+const AHEAD: usize = 1024;
+
+const BLOCK: Layout = match Layout::from_size_align(BLOCK_BYTES, align_of::<Header>()) {
+    Ok(layout) if size_of::<Header>() <= FIRST => layout,
+    _ => panic!("the header fits before the values"),
+};
+
+/// Whether a `T` can be [`Stored`]. Its alignment is then at most its size.
+pub(crate) const fn is_storable<T>() -> bool {
+    0 < size_of::<T>() && size_of::<T>() <= LARGEST
+}
+
+/// Like `Box<T>`, but the value can be moved into an [`Arena`].
+#[repr(transparent)]
+pub(crate) struct Stored<T> {
+    place: Place,
+    value: PhantomData<T>,
+}
+
+// SAFETY: it owns the `T`, and any thread may release a place.
+unsafe impl<T: Send> Send for Stored<T> {}
+
+impl<T> Stored<T> {
+    /// # Panics
+    ///
+    /// Unless the type [`is_storable`].
+    #[inline(always)]
+    pub fn new(value: T) -> Self {
+        assert!(is_storable::<T>());
+        let place = Place::own(const { &Layout::new::<T>() });
+        // SAFETY: the place fits a `T` (A1).
+        unsafe { place.start.cast().write(value) };
+        Self {
+            place,
+            value: PhantomData,
+        }
+    }
+
+    /// Takes the value and releases its memory, so that a task which runs for long keeps no block.
+    #[inline(always)]
+    pub fn into_inner(self) -> T {
+        let this = ManuallyDrop::new(self);
+        // SAFETY: the place holds a `T` (A2), and `this` is never used or dropped after these reads.
+        unsafe {
+            let place = ptr::read(&this.place);
+            place.start.cast().read()
+        }
+    }
+
+    #[inline(always)]
+    pub fn movable(&mut self) -> Movable<'_> {
+        Movable(&mut self.place)
+    }
+}
+
+impl<T> Drop for Stored<T> {
+    fn drop(&mut self) {
+        // SAFETY: the place holds a `T` (A2). It is released after this, even on a panic.
+        unsafe { self.place.start.cast::<T>().drop_in_place() }
+    }
+}
+
+/// A [`Stored`] value of any type. Moving it runs no user code.
+pub(crate) struct Movable<'a>(&'a mut Place);
+
+impl Movable<'_> {
+    /// # Safety
+    ///
+    /// `stored` points to a live [`Stored`] of any type, which nothing else uses while this lives.
+    #[inline(always)]
+    pub unsafe fn from_raw(stored: *mut ()) -> Self {
+        // SAFETY: promised by the caller, and a `Stored` is transparent.
+        Self(unsafe { &mut *stored.cast() })
+    }
+
+    /// Moves the value behind the last that was moved into `arena`.
+    #[inline]
+    pub fn move_into(self, arena: &mut Arena) {
+        let place = arena.place(self.0.layout);
+        self.move_to(place);
+    }
+
+    /// Gives the value an allocation of its own, unless it has one.
+    pub fn move_out(self) {
+        if self.0.block.is_some() {
+            let place = Place::own(self.0.layout);
+            self.move_to(place);
+        }
+    }
+
+    /// `new` was made with this value's layout.
+    #[inline(always)]
+    fn move_to(self, new: Place) {
+        let (old, size) = (self.0.start, new.layout.size());
+        // SAFETY: each place has `size` bytes to itself (A1), and the value may move (A2).
+        unsafe { old.copy_to_nonoverlapping(new.start, size) };
+        *self.0 = new;
+    }
+}
+
+/// Memory for one value (A1). `layout` is that of a storable type.
+struct Place {
+    start: NonNull<u8>,
+    block: Option<Block>,
+    layout: &'static Layout,
+}
+
+impl Place {
+    #[inline(always)]
+    fn own(layout: &'static Layout) -> Self {
+        let spare = SPARES.try_with(|spares| spares.slot(layout).take());
+        let start = match spare.ok().flatten() {
+            Some(spare) if spare.layout == layout => ManuallyDrop::new(spare).start,
+            _ => allocate(*layout),
+        };
+        Self {
+            start,
+            block: None,
+            layout,
+        }
+    }
+}
+
+impl Drop for Place {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let Self { start, layout, .. } = *self;
+        match self.block {
+            // SAFETY: this place owns one hold (A4), and is not used again.
+            Some(block) => unsafe { block.release(1) },
+            None => Spare { start, layout }.keep(),
+        }
+    }
+}
+
+fn allocate(layout: Layout) -> NonNull<u8> {
+    assert!(layout.size() > 0);
+    // SAFETY: the size is not zero.
+    NonNull::new(unsafe { alloc(layout) }).unwrap_or_else(|| handle_alloc_error(layout))
+}
+
+/// An allocation that holds no value.
+struct Spare {
+    start: NonNull<u8>,
+    layout: &'static Layout,
+}
+
+impl Spare {
+    /// Keeps it for this thread's next value of that layout, or frees it if the thread is ending.
+    #[inline]
+    fn keep(self) {
+        let _ = SPARES.try_with(|spares| spares.slot(self.layout).set(Some(self)));
+    }
+}
+
+impl Drop for Spare {
+    fn drop(&mut self) {
+        // SAFETY: it comes from a place without a block, which has given it up (A1).
+        unsafe { dealloc(self.start.as_ptr(), *self.layout) }
+    }
+}
+
+/// Several, for a thread that submits several kinds of closure in turn. Their number is prime, so
+/// that round sizes get different slots.
+struct Spares([Cell<Option<Spare>>; 7]);
+
+crate::const_thread_local! { static SPARES: Spares = Spares([const { Cell::new(None) }; 7]); }
+
+impl Spares {
+    #[inline(always)]
+    fn slot(&self, layout: &Layout) -> &Cell<Option<Spare>> {
+        &self.0[layout.size() % self.0.len()]
+    }
+}
+
+/// Points to an allocation of the layout [`BLOCK`].
+#[derive(Clone, Copy, Debug)]
+struct Block(NonNull<Header>);
+
+struct Header {
+    holds: AtomicUsize,
+    /// Stands for the values, whose use loom cannot see.
+    #[cfg(poolworks_loom)]
+    values: crate::sync::Racy<()>,
+}
+
+impl Block {
+    /// The caller owns all [`HOLDS`] holds.
+    fn new() -> Self {
+        let header = allocate(BLOCK).cast();
+        let value = Header {
+            holds: AtomicUsize::new(HOLDS),
+            #[cfg(poolworks_loom)]
+            values: crate::sync::Racy::new(()),
+        };
+        // SAFETY: `BLOCK` has the size and alignment for a header.
+        unsafe { header.write(value) };
+        Self(header)
+    }
+
+    /// # Safety
+    ///
+    /// The caller owns `holds` holds, at least one, and gives them up.
+    #[inline(always)]
+    unsafe fn release(self, holds: usize) {
+        // SAFETY: the block lives while it is held (A5).
+        let header = unsafe { self.0.as_ref() };
+        #[cfg(poolworks_loom)]
+        header.values.with(|_| ());
+        if header.holds.fetch_sub(holds, AcqRel) == holds {
+            #[cfg(poolworks_loom)]
+            header.values.with_mut(|_| ());
+            // SAFETY: nobody else holds the block (A5).
+            unsafe { dealloc(self.0.as_ptr().cast(), BLOCK) }
+        }
+    }
+}
+
+/// Packs values into blocks. It keeps only the block that it is filling, and values outlive it.
+#[derive(Debug)]
+pub(crate) struct Arena {
+    block: Block,
+    /// The offset of the first byte that has not been given out (A3).
+    used: usize,
+    /// The offset of the first line that has not been prefetched.
+    prefetched: usize,
+    holds: usize,
+}
+
+// SAFETY: it owns nothing but holds, which any thread may release.
+unsafe impl Send for Arena {}
+
+impl Arena {
+    pub fn new() -> Self {
+        Self {
+            block: Block::new(),
+            used: FIRST,
+            prefetched: FIRST,
+            holds: HOLDS,
+        }
+    }
+
+    #[inline(always)]
+    fn place(&mut self, layout: &'static Layout) -> Place {
+        // A new block has room for any storable value, so this goes round twice at most.
+        loop {
+            let base = self.block.0.cast::<u8>();
+            let padding = (base.addr().get() + self.used).wrapping_neg() & (layout.align() - 1);
+            let offset = self.used + padding;
+            if offset + layout.size() <= BLOCK_BYTES {
+                self.used = offset + layout.size();
+                self.holds -= 1;
+                self.prefetch(self.used + AHEAD.max(layout.size()));
+                return Place {
+                    // SAFETY: the offset is within the block, which the arena holds.
+                    start: unsafe { base.add(offset) },
+                    block: Some(self.block),
+                    layout,
+                };
+            }
+            self.start_block();
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch(&mut self, end: usize) {
+        while self.prefetched < end.min(BLOCK_BYTES) {
+            prefetch::for_write(self.block.0.as_ptr().wrapping_byte_add(self.prefetched));
+            self.prefetched += prefetch::LINE;
+        }
+    }
+
+    #[cold]
+    fn start_block(&mut self) {
+        drop(mem::replace(self, Self::new()));
+    }
+}
+
+impl Drop for Arena {
+    fn drop(&mut self) {
+        // SAFETY: these holds are the arena's, and there is at least one (A4).
+        unsafe { self.block.release(self.holds) }
+    }
+}
+
+#[cfg(all(test, not(poolworks_loom)))]
+mod tests {
+    use super::*;
+    use std::sync::Arc;
+
+    #[repr(align(2048))]
+    struct Aligned(u8);
+
+    #[test]
+    fn values_keep_their_bytes_and_alignment_and_outlive_their_arena() {
+        let (mut arena, witness) = (Arena::new(), Arc::new(()));
+        let store = |n: u8| {
+            let mut all = (
+                Stored::new([n; 3]),
+                Stored::new(Aligned(n)),
+                Stored::new((n, witness.clone())),
+                Stored::new([n; LARGEST]),
+            );
+            all.0.movable().move_into(&mut arena);
+            all.1.movable().move_into(&mut arena);
+            all.2.movable().move_into(&mut arena);
+            all.3.movable().move_into(&mut arena);
+            assert!(all.1.place.start.cast::<Aligned>().is_aligned());
+            all
+        };
+        let stored: Vec<_> = (0..40).map(store).collect();
+        drop(arena);
+        assert_eq!(Arc::strong_count(&witness), 41);
+        for ((odd, mut aligned, counted, largest), n) in stored.into_iter().zip(0..) {
+            aligned.movable().move_out();
+            assert!(aligned.place.start.cast::<Aligned>().is_aligned());
+            assert_eq!((odd.into_inner(), aligned.into_inner().0), ([n; 3], n));
+            assert_eq!(largest.into_inner(), [n; LARGEST]);
+            if n % 2 == 0 {
+                assert_eq!(counted.into_inner().0, n);
+            }
+        }
+        assert_eq!(Arc::strong_count(&witness), 1);
+    }
+}
+
+#[cfg(all(test, poolworks_loom))]
+mod models {
+    use super::*;
+    use crate::sync::{model, spawn};
+
+    #[test]
+    fn a_block_is_freed_after_every_use_whoever_leaves_it_last() {
+        model(4, || {
+            let mut arena = Arena::new();
+            let readers = [1_u64, 2].map(|n| {
+                let mut stored = Stored::new([n; 8]);
+                stored.movable().move_into(&mut arena);
+                spawn(move || {
+                    if n == 2 {
+                        stored.movable().move_out();
+                    }
+                    assert_eq!(stored.into_inner(), [n; 8]);
+                })
+            });
+            // Enough to go on to another block.
+            for _ in 0..BLOCK_BYTES / LARGEST {
+                let mut stored = Stored::new([0_u8; LARGEST]);
+                stored.movable().move_into(&mut arena);
+            }
+            drop(arena);
+            readers.into_iter().for_each(|it| it.join().unwrap());
+        });
+    }
+}
