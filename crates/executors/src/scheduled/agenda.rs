@@ -91,6 +91,8 @@ pub(super) struct Agenda {
     /// The runs that this round of sweeps has done or need not do, and the rest.
     swept: Runs,
     unswept: Runs,
+    /// How many rounds of sweeps have begun.
+    rounds: u64,
     len: usize,
 }
 
@@ -203,9 +205,15 @@ impl Agenda {
             self.least_fresh = self.fresh.iter().min().copied();
             self.heap.retain(|entry| keep(&entry.0));
             self.unswept = mem::take(&mut self.swept);
+            self.rounds += 1;
         }
         self.len -= removed;
         seen
+    }
+
+    /// Once this has risen by two, [`sweep`](Self::sweep) has seen every entry that was here before.
+    pub fn rounds(&self) -> u64 {
+        self.rounds
     }
 
     /// Filters all the entries, each exactly once.

@@ -8,12 +8,16 @@
 
 use std::collections::VecDeque;
 
+use super::agenda::RUN;
 use super::clock::Time;
 use super::timers::{Entry, Turn};
 
 #[derive(Default)]
 pub(super) struct Overdue {
+    /// The runs that this round of sweeps has done, which come before the rest.
+    swept: VecDeque<Entry>,
     runs: VecDeque<Entry>,
+    rounds: u64,
     /// The last due time and turn that go before the first run, once that has been asked.
     cutoff: Option<(Time, Turn)>,
 }
@@ -21,11 +25,11 @@ pub(super) struct Overdue {
 impl Overdue {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.runs.is_empty()
+        self.runs.is_empty() && self.swept.is_empty()
     }
 
     pub fn len(&self) -> usize {
-        self.runs.len()
+        self.swept.len() + self.runs.len()
     }
 
     pub fn push(&mut self, run: Entry) {
@@ -33,12 +37,12 @@ impl Overdue {
     }
 
     pub fn first(&self) -> Option<Entry> {
-        self.runs.front().copied()
+        self.swept.front().or(self.runs.front()).copied()
     }
 
     pub fn pop(&mut self) -> Option<Entry> {
         self.cutoff = None;
-        self.runs.pop_front()
+        self.swept.pop_front().or_else(|| self.runs.pop_front())
     }
 
     /// Whether `timer` goes before the first run. `present` is the time and the latest turn.
@@ -47,8 +51,20 @@ impl Overdue {
         timer.is_some_and(|timer| (timer.due, timer.ticket.turn) <= cutoff)
     }
 
-    pub fn retain(&mut self, mut keep: impl FnMut(Entry) -> bool) {
-        self.cutoff = None;
-        self.runs.retain(|&run| keep(run));
+    /// Filters some of the runs. Successive calls go round all of them.
+    pub fn sweep(&mut self, mut keep: impl FnMut(Entry) -> bool) {
+        let first = self.first();
+        let some = self.runs.drain(..self.runs.len().min(RUN));
+        self.swept.extend(some.filter(|&run| keep(run)));
+        if self.runs.is_empty() {
+            std::mem::swap(&mut self.runs, &mut self.swept);
+            self.rounds += 1;
+        }
+        self.cutoff = self.cutoff.filter(|_| self.first() == first);
+    }
+
+    /// Once this has risen by two, [`sweep`](Self::sweep) has seen every run that was here before.
+    pub fn rounds(&self) -> u64 {
+        self.rounds
     }
 }

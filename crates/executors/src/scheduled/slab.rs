@@ -1,16 +1,24 @@
 //! Numbered slots that cost no allocation each, and whose memory goes back a page at a time.
+//!
+//! A page that is nearly empty is given back too, and its last values, the *stragglers*, wait in a
+//! map under the same numbers. So a few values that outlive a burst do not keep a page each.
+
+use std::collections::BTreeMap;
 
 const SLOTS: usize = u64::BITS as usize;
 
 /// An empty slab keeps no table longer than this.
 const KEPT_PAGES: usize = 16;
 
+/// A page is given back once it holds no more values than this.
+const STRAGGLERS: u32 = 2;
+
 type Slots<T> = Box<[Option<T>; SLOTS]>;
 
 struct Page<T> {
     /// One bit for each slot.
     taken: u64,
-    /// `None` while no slot is taken.
+    /// `None` while the page has no values but stragglers.
     slots: Option<Slots<T>>,
 }
 
@@ -20,6 +28,9 @@ pub(super) struct Slab<T> {
     open: Vec<usize>,
     /// Saves an allocation for each value that comes and goes alone.
     spare: Option<Slots<T>>,
+    stragglers: BTreeMap<usize, T>,
+    /// The page that was allocated last. It may still be filling, so it has no stragglers.
+    newest: usize,
     len: usize,
 }
 
@@ -29,6 +40,8 @@ impl<T> Default for Slab<T> {
             pages: Vec::new(),
             open: Vec::new(),
             spare: None,
+            stragglers: BTreeMap::new(),
+            newest: 0,
             len: 0,
         }
     }
@@ -39,16 +52,27 @@ impl<T> Slab<T> {
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> usize {
         let number = self.open.last().copied().unwrap_or_else(|| self.add_page());
+        if self.pages[number].slots.is_none() {
+            self.allocate(number);
+        }
         let page = &mut self.pages[number];
         let place = page.taken.trailing_ones() as usize % SLOTS;
         page.taken |= 1 << place;
         if page.taken == u64::MAX {
             self.open.pop();
         }
-        let allocate = || self.spare.take().unwrap_or_else(empty_slots);
-        page.slots.get_or_insert_with(allocate)[place].get_or_insert(value);
+        page.slots.as_mut().expect("it has been allocated")[place].get_or_insert(value);
         self.len += 1;
         number * SLOTS + place
+    }
+
+    fn allocate(&mut self, number: usize) {
+        let page = &mut self.pages[number];
+        let slots = (page.slots).insert(self.spare.take().unwrap_or_else(empty_slots));
+        for place in places(page.taken) {
+            slots[place] = self.stragglers.remove(&(number * SLOTS + place));
+        }
+        self.newest = number;
     }
 
     #[cold]
@@ -64,7 +88,12 @@ impl<T> Slab<T> {
 
     #[inline]
     pub fn get_mut(&mut self, slot: usize) -> Option<&mut T> {
-        self.pages.get_mut(slot / SLOTS)?.slots.as_mut()?[slot % SLOTS].as_mut()
+        let page = self.pages.get_mut(slot / SLOTS)?;
+        match &mut page.slots {
+            Some(slots) => slots[slot % SLOTS].as_mut(),
+            None if page.taken & 1 << (slot % SLOTS) == 0 => None,
+            None => straggler(&mut self.stragglers, slot),
+        }
     }
 
     #[inline(always)]
@@ -82,6 +111,9 @@ impl<T> Slab<T> {
         };
         match page.slots.as_mut().map(|slots| &mut slots[slot % SLOTS]) {
             Some(value @ Some(_)) if removed.is_none() => *removed = value.take(),
+            None if removed.is_none() && page.taken & 1 << (slot % SLOTS) != 0 => {
+                remove_straggler(&mut self.stragglers, slot, removed);
+            }
             _ => return,
         }
         if page.taken == u64::MAX {
@@ -89,13 +121,21 @@ impl<T> Slab<T> {
         }
         page.taken &= !(1 << (slot % SLOTS));
         self.len -= 1;
-        if page.taken == 0 {
+        let beyond_stragglers = (0..STRAGGLERS).fold(page.taken, |bits, _| without_lowest(bits));
+        if beyond_stragglers == 0 && (page.taken == 0 || slot / SLOTS != self.newest) {
             self.release(slot / SLOTS);
         }
     }
 
-    fn release(&mut self, page: usize) {
-        self.spare = self.pages[page].slots.take();
+    fn release(&mut self, number: usize) {
+        let page = &mut self.pages[number];
+        if let Some(mut slots) = page.slots.take() {
+            for place in places(page.taken) {
+                let straggler = slots[place].take().expect("the slot is taken");
+                self.stragglers.insert(number * SLOTS + place, straggler);
+            }
+            self.spare = Some(slots);
+        }
         if self.len == 0 && self.pages.len() > KEPT_PAGES {
             (self.pages, self.open) = Default::default();
         }
@@ -106,6 +146,27 @@ impl<T> Slab<T> {
         let held = self.pages.iter().filter(|page| page.slots.is_some());
         held.count() * SLOTS
     }
+}
+
+#[cold]
+fn straggler<T>(stragglers: &mut BTreeMap<usize, T>, slot: usize) -> Option<&mut T> {
+    stragglers.get_mut(&slot)
+}
+
+#[cold]
+fn remove_straggler<T>(stragglers: &mut BTreeMap<usize, T>, slot: usize, removed: &mut Option<T>) {
+    *removed = stragglers.remove(&slot);
+}
+
+#[inline]
+fn without_lowest(bits: u64) -> u64 {
+    bits & bits.wrapping_sub(1)
+}
+
+/// The positions of the bits that are set.
+fn places(taken: u64) -> impl Iterator<Item = usize> {
+    let rests = std::iter::successors(Some(taken), |&bits| Some(without_lowest(bits)));
+    (rests.take_while(|&bits| bits != 0)).map(|bits| bits.trailing_zeros() as usize)
 }
 
 #[cold]

@@ -50,7 +50,11 @@ fn timers_come_out_in_order_whatever_is_removed_in_between() {
                     } else {
                         let handle = timers.attach(entry.ticket, core).unwrap();
                         assert!(handle.is::<TaskHandle<()>>());
-                        let taken = timers.extract(|other| other == entry, core);
+                        let (mut progress, mut taken) = (timers.begin_extraction(), Vec::new());
+                        let chosen = |other| other == entry;
+                        while !timers.extract_some(&mut progress, chosen, &mut taken, core) {
+                            assert!(timers.pop_due(Time::LAST, core).is_none());
+                        }
                         assert_eq!(taken.len(), 1);
                     }
                     assert!(!timers.cancel(entry.ticket, &mut None));
@@ -108,9 +112,37 @@ fn a_slab_keeps_its_values_and_gives_empty_pages_back() {
     for (value, &slot) in slots.iter().enumerate().skip(1) {
         assert_eq!((slab.remove(slot), slab.remove(slot)), (Some(value), None));
     }
-    assert_eq!(
-        (slab.capacity(), slab.get_mut(slots[0])),
-        (64, Some(&mut 0))
-    );
+    assert_eq!((slab.capacity(), slab.get_mut(slots[0])), (0, Some(&mut 0)));
     assert!((1..10_000).all(|value| slab.insert(value) < 10_048));
+    assert_eq!(slab.remove(slots[0]), Some(0));
+}
+
+#[test]
+fn skipping_and_extraction_go_in_short_steps_and_miss_no_timer() {
+    let pool = Engine::new(Default::default(), 1, Options::default()).unwrap();
+    let (mut timers, count) = (Timers::default(), 100 * RUN as u64);
+    let set = |due| timers.push_dormant(at(due), Deferred::new(Duration::default, || ()));
+    let tickets: Vec<_> = (0..count).map(set).collect();
+    let (first, rest) = tickets.split_at(20 * RUN);
+    assert!(first.iter().all(|&it| timers.cancel(it, &mut None)));
+    assert!(timers.has_many_tombstones());
+    assert_eq!(
+        (0..).find(|_| timers.skip_tombstones(Time::NEVER)),
+        Some(20)
+    );
+
+    let (mut progress, mut taken) = (timers.begin_extraction(), Vec::new());
+    let is_chosen = |entry: Entry| entry.due >= at(count / 2);
+    let mut kept = rest[..30 * RUN].iter();
+    loop {
+        let before = taken.len();
+        let has_ended = timers.extract_some(&mut progress, is_chosen, &mut taken, pool.core());
+        assert!(taken.len() - before <= 3 * RUN);
+        if has_ended {
+            break;
+        }
+        // Enough to set off sweeps, which must not pass a chosen timer by.
+        assert!((kept.by_ref().take(RUN)).all(|&it| timers.cancel(it, &mut None)));
+    }
+    assert_eq!((taken.len(), timers.live()), (50 * RUN, kept.len()));
 }

@@ -20,6 +20,10 @@
 //!   run. A round of sweeps removes every tombstone that existed when it began, so the cost per
 //!   tombstone is constant.
 //! - M4. A timer that has been sent to another pool is pending, and live, until it starts there.
+//! - M5. No call takes time that grows with the number of timers, provided that its caller has
+//!   first called [`Timers::skip_tombstones`] until it said `true`.
+//! - M6. An [`Extraction`] goes in steps, one extraction at a time. Meanwhile no timer is due and
+//!   nothing else sweeps, so to workers it is as if it had been one step.
 
 use std::collections::VecDeque;
 use std::hint::black_box;
@@ -89,6 +93,25 @@ pub(super) struct Timers {
     /// In the order of their offers. Nearly all leave at one end or the other.
     sent: VecDeque<(Sent, Task)>,
     offers: u64,
+    is_extracting: bool,
+}
+
+/// How far the removal of chosen timers has come (M6).
+pub(super) struct Extraction {
+    next_offer: u64,
+    /// The counts of rounds at which the sweeps have seen every entry.
+    overdue_rounds: u64,
+    agenda_rounds: u64,
+}
+
+/// A timer that has been extracted. These sort in the order in which they would have run.
+pub(super) type Extracted = ((Line, Entry), Task);
+
+/// Where a pending timer waits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Line {
+    Sent { offer: u64 },
+    Here,
 }
 
 impl Slab<Stored> {
@@ -168,8 +191,8 @@ impl Timers {
 
     /// Like `push`, for a periodic task's run that is due already.
     pub fn push_overdue(&mut self, due: Time, turn: Turn, task: Task) {
-        if self.overdue.len() > 2 * self.live + SLACK {
-            self.overdue.retain(|run| self.slab.keep(run));
+        if self.overdue.len() > 2 * self.live + SLACK && !self.is_extracting {
+            self.overdue.sweep(|run| self.slab.keep(run));
         }
         if enqueue(&task) {
             let ticket = self.store(turn, Content::Task(task));
@@ -291,23 +314,48 @@ impl Timers {
         Some(task)
     }
 
+    /// Whether there may be more tombstones than one call should skip (M5).
+    #[inline]
+    pub fn has_many_tombstones(&self) -> bool {
+        self.agenda.len() + self.overdue.len() + self.sent.len() > self.live + RUN
+    }
+
+    /// Drops some of the tombstones that come before any live timer, and says whether that was all
+    /// of those that are due by `until`.
+    pub fn skip_tombstones(&mut self, until: Time) -> bool {
+        (0..RUN).any(|_| !self.skip_tombstone(until))
+    }
+
+    /// Says whether there was one.
+    fn skip_tombstone(&mut self, until: Time) -> bool {
+        let first = self.agenda.least().filter(|first| first.due <= until);
+        if (self.sent.front()).is_some_and(|(_, task)| task.is_tombstone()) {
+            self.sent.pop_front();
+        } else if self.overdue.first().is_some_and(|run| !self.slab.keep(run)) {
+            self.overdue.pop();
+        } else if let Some(first) = first.filter(|&first| !self.slab.keep(first)) {
+            self.agenda.remove(first);
+        } else {
+            return false;
+        }
+        true
+    }
+
     /// When the first pending timer is due, wherever it waits.
     pub fn next_due(&mut self) -> Option<Time> {
-        while (self.sent.front()).is_some_and(|(_, task)| task.is_tombstone()) {
-            self.sent.pop_front();
-        }
-        while self.overdue.first().is_some_and(|run| !self.slab.keep(run)) {
-            self.overdue.pop();
-        }
+        while self.skip_tombstone(Time::NEVER) {}
         let sent = self.sent.front().map(|(sent, _)| sent.entry);
-        let firsts = [sent, self.overdue.first(), self.first_in_agenda(usize::MAX)];
+        let firsts = [sent, self.overdue.first(), self.agenda.least()];
         firsts.into_iter().flatten().map(|first| first.due).min()
     }
 
     /// When `pop_due`, which has just given nothing, may give more. That can be too early, where
     /// finding out would take long.
     pub fn next_wakeup(&mut self) -> Option<Time> {
-        self.first_in_agenda(4 * RUN).map(|first| first.due)
+        let first = self
+            .first_in_agenda(4 * RUN)
+            .filter(|_| !self.is_extracting);
+        first.map(|first| first.due)
     }
 
     /// The agenda's first entry, after skipping at most so many `tombstones`.
@@ -324,7 +372,7 @@ impl Timers {
 
     #[inline]
     pub fn has_overdue(&self) -> bool {
-        !self.overdue.is_empty()
+        !self.overdue.is_empty() && !self.is_extracting
     }
 
     /// Takes the first overdue run if its turn has come. `now` must be a fresh reading.
@@ -345,6 +393,9 @@ impl Timers {
     /// Takes the agenda's first pending timer if it is due by `now`.
     #[inline(always)]
     pub fn pop_due(&mut self, now: Time, core: &PoolCore) -> Option<(Entry, Task)> {
+        if self.is_extracting {
+            return None;
+        }
         loop {
             for entry in self.agenda.look_ahead(now) {
                 black_box(matches!(
@@ -361,23 +412,60 @@ impl Timers {
         }
     }
 
-    /// Takes the pending timers that are `chosen`, in order.
-    pub fn extract(&mut self, chosen: impl Fn(Entry) -> bool, core: &PoolCore) -> Vec<Task> {
+    /// No other extraction may be under way (M6).
+    pub fn begin_extraction(&mut self) -> Extraction {
+        assert!(!mem::replace(&mut self.is_extracting, true));
+        Extraction {
+            next_offer: 0,
+            overdue_rounds: self.overdue.rounds() + 2,
+            agenda_rounds: self.agenda.rounds() + 2,
+        }
+    }
+
+    /// Moves some of the pending timers that are `chosen` to `taken`, and says whether the
+    /// extraction has ended. The workers must then look at the timers again.
+    pub fn extract_some(
+        &mut self,
+        progress: &mut Extraction,
+        chosen: impl Fn(Entry) -> bool,
+        taken: &mut Vec<Extracted>,
+        core: &PoolCore,
+    ) -> bool {
+        // These go first, since `put_back` moves them to the agenda.
+        let start = (self.sent).partition_point(|it| it.0.offer < progress.next_offer);
+        let some: Vec<_> = self.sent.range(start..).take(RUN).map(|it| it.0).collect();
+        progress.next_offer = some.last().map_or(u64::MAX, |last| last.offer + 1);
+        for &sent in some.iter().filter(|sent| chosen(sent.entry)) {
+            let order = (Line::Sent { offer: sent.offer }, sent.entry);
+            taken.extend(self.receive(sent).map(|task| (order, task)));
+        }
+        if some.len() == RUN {
+            return false;
+        }
+
         let mut entries = Vec::new();
         let mut stays = |entry| {
             let is_chosen = chosen(entry);
             entries.extend(is_chosen.then_some(entry));
             !is_chosen && self.slab.keep(entry)
         };
-        self.agenda.retain(&mut stays);
-        self.overdue.retain(&mut stays);
-        entries.sort_unstable();
-        let mut sent: Vec<_> = self.sent.iter().map(|it| it.0).collect();
-        sent.retain(|sent| chosen(sent.entry));
-        let mut tasks: Vec<_> = sent.into_iter().filter_map(|s| self.receive(s)).collect();
-        let take = |entry: Entry| self.take(entry.ticket, core);
-        tasks.extend(entries.into_iter().filter_map(take));
-        tasks
+        for _ in 0..2 {
+            if self.overdue.rounds() < progress.overdue_rounds {
+                self.overdue.sweep(&mut stays);
+            }
+        }
+        let mut seen = 0;
+        while seen < RUN && self.agenda.rounds() < progress.agenda_rounds {
+            seen += self.agenda.sweep(&mut stays);
+        }
+        for entry in entries {
+            let task = self.take(entry.ticket, core);
+            taken.extend(task.map(|task| ((Line::Here, entry), task)));
+        }
+        self.is_extracting = self.overdue.rounds() < progress.overdue_rounds
+            || self.agenda.rounds() < progress.agenda_rounds;
+        self.tidy();
+        !self.is_extracting
     }
 
     /// Notes that a timer has been taken out of the queue through its handle (M2).
@@ -389,7 +477,7 @@ impl Timers {
 
     #[inline]
     fn tidy(&mut self) {
-        if self.is_littered() {
+        if self.is_littered() && !self.is_extracting {
             self.sweep();
         }
     }

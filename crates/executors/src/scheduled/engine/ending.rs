@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use poolworks_core::RunState;
 use poolworks_core::pool::Cancellation;
+use poolworks_core::{RunState, Task};
 
 use super::{Engine, Locked, State};
 use crate::scheduled::clock::Time;
@@ -88,9 +88,10 @@ impl Engine {
 
     /// Like `end`, and leaves it to the caller to drop the timers.
     pub(super) fn begin_ending(&self, ending: Ending) -> Option<Cancellation> {
+        let turn = self.extractor.lock();
         let mut state = self.lock();
-        let calls = state.waiting.call_all();
         if state.ending >= ending || self.core.state() > RunState::Shutdown {
+            let calls = state.waiting.call_all();
             drop((state, calls));
             return None;
         }
@@ -108,10 +109,39 @@ impl Engine {
                 entry.due > latest
             }
         };
-        let doomed = state.timers.extract(is_doomed, &self.core);
-        let away = (!doomed.is_empty()).then(|| self.away(&mut state));
-        drop((state, calls));
+        let mut away = None;
+        let doomed = self.extract(state, is_doomed, |state| {
+            away.get_or_insert_with(|| self.away(state));
+        });
+        drop(turn);
         self.core.idle.notify_all();
         away.map(|away| Cancellation::new(doomed, away))
+    }
+
+    /// Takes the pending timers that are `chosen`, in order, and then wakes every worker. It calls
+    /// `on_taken` before it unlocks the pool with timers in hand. The caller holds `extractor`.
+    pub(super) fn extract<'a>(
+        &'a self,
+        mut state: Locked<'a>,
+        chosen: impl Fn(Entry) -> bool,
+        mut on_taken: impl FnMut(&mut State),
+    ) -> Vec<Task> {
+        let mut progress = state.timers.begin_extraction();
+        let (mut all, mut some) = (Vec::new(), Vec::new());
+        loop {
+            let has_ended =
+                (state.timers).extract_some(&mut progress, &chosen, &mut some, &self.core);
+            if !some.is_empty() {
+                on_taken(&mut state);
+            }
+            let calls = has_ended.then(|| state.waiting.call_all());
+            drop((state, calls));
+            all.append(&mut some);
+            if has_ended {
+                all.sort_unstable_by_key(|&(order, _)| order);
+                return all.into_iter().map(|(_, task)| task).collect();
+            }
+            state = self.state.lock_fairly();
+        }
     }
 }

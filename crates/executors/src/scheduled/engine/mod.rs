@@ -19,7 +19,7 @@ use std::time::Duration;
 
 use poolworks_core::pool::{Cancellation, Pool, PoolCore, Sampler, Started, WhenFull};
 use poolworks_core::settings::Settings;
-use poolworks_core::sync::{BriefGuard, BriefLock, CachePadded};
+use poolworks_core::sync::{BriefGuard, BriefLock, CachePadded, Mutex};
 use poolworks_core::task::AnyHandle;
 use poolworks_core::time::Deadline;
 use poolworks_core::worker::{Retired, Worker};
@@ -38,6 +38,8 @@ pub(super) struct Engine {
     /// Written under the lock. Read without it, it only decides whether to try starting a thread.
     size: AtomicUsize,
     state: CachePadded<BriefLock<State>>,
+    /// Makes those who shut the pool down take turns (M6). It is locked before `state`.
+    extractor: Mutex<()>,
 }
 
 type Locked<'a> = BriefGuard<'a, State>;
@@ -83,6 +85,7 @@ impl Engine {
                 sampler: core.sampler(),
                 ..State::default()
             })),
+            extractor: Mutex::new(()),
             size: size.into(),
             core,
             options,
@@ -102,6 +105,29 @@ impl Engine {
     #[inline]
     fn lock(&self) -> Locked<'_> {
         self.state.lock()
+    }
+
+    /// Returns the lock once no long line of tombstones that are due by `until` comes first (M5).
+    #[inline]
+    fn skip_tombstones<'a>(
+        &'a self,
+        mut state: Locked<'a>,
+        until: impl Fn(&State) -> Time,
+    ) -> Locked<'a> {
+        while state.timers.has_many_tombstones() {
+            let until = until(&state);
+            if state.timers.skip_tombstones(until) {
+                break;
+            }
+            drop(state);
+            state = self.state.lock_fairly();
+        }
+        state
+    }
+
+    /// Takes the lock in order to ask when the next timer is due.
+    fn lock_for_next_due(&self) -> Locked<'_> {
+        self.skip_tombstones(self.lock(), |_| Time::NEVER)
     }
 
     fn me(&self) -> Arc<Self> {
@@ -167,7 +193,7 @@ impl Engine {
     }
 
     pub fn progress(&self) -> Progress {
-        let mut state = self.lock();
+        let mut state = self.lock_for_next_due();
         Progress {
             taken: state.taken,
             next_due: state.timers.next_due().unwrap_or(Time::NEVER),
@@ -221,7 +247,7 @@ impl Pool for Engine {
 
     fn has_only_timers_after(&self, deadline: Deadline) -> bool {
         let left = deadline.remaining().unwrap_or(Duration::MAX);
-        let (latest, mut state) = (self.clock().now().plus(left), self.lock());
+        let (latest, mut state) = (self.clock().now().plus(left), self.lock_for_next_due());
         state.running + state.away == 0 && state.timers.next_due().is_some_and(|due| due > latest)
     }
 
@@ -235,12 +261,13 @@ impl Pool for Engine {
     }
 
     fn drain(&self) -> Vec<Task> {
-        self.lock().timers.extract(|_| true, &self.core)
+        let _turn = self.extractor.lock();
+        self.extract(self.lock(), |_| true, |_| ())
     }
 
     /// Timers that are not yet due do not count, except that `shutdown_now` must get them (S2).
     fn is_idle(&self) -> bool {
-        let mut state = self.lock();
+        let mut state = self.lock_for_next_due();
         let is_waiting = |due| self.core.state() >= RunState::Stop || due <= self.clock().now();
         state.running + state.away == 0 && !state.timers.next_due().is_some_and(is_waiting)
     }

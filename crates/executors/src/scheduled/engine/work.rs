@@ -26,7 +26,16 @@ impl Engine {
                 && state.taken > taken_before
                 && state.timers.live() + state.running + state.away == 0
         };
-        while self.keeps_worker(&state) && !is_done(&state) {
+        // An overdue run waits for the first live timer, however late that is due.
+        let horizon = |state: &State| match state.timers.has_overdue() {
+            true => Time::NEVER,
+            false => self.clock().now(),
+        };
+        loop {
+            state = self.skip_tombstones(state, horizon);
+            if !self.keeps_worker(&state) || is_done(&state) {
+                break;
+            }
             state = match run_on {
                 // Apart, so that the timer in the next arm is not copied on its way.
                 None if state.timers.has_overdue() => match self.take_in_turn(&mut state) {
