@@ -2,13 +2,14 @@
 //!
 //! - C1. Each thread-local pointer here is null, or was made from a reference by a `lend` call that
 //!   is still on this thread's stack. Readers get the reference only inside a closure, which ends
-//!   before that call does.
+//!   before that call does. [`Nesting`] stops the process if the calls end in another order.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
 use std::ptr;
 
 use crate::errand::Errands;
+use crate::nesting::Nesting;
 use crate::pool::{Pool, PoolCore};
 use crate::propagation::{self, Captured};
 use crate::task::Status;
@@ -32,6 +33,7 @@ fn lend<T, R>(slot: &Cell<*const ()>, value: Option<&T>, body: impl FnOnce() -> 
         slot,
         slot.replace(value.map_or(ptr::null(), ptr::from_ref).cast()),
     );
+    let _nesting = Nesting::enter();
     body()
 }
 
@@ -69,10 +71,40 @@ impl Context<'_> {
             if !propagation::is_in_use() {
                 return body();
             }
-            let mut links = context.into_iter().flat_map(Context::within_task);
-            let captured = links.find_map(|link| link.captured);
-            captured.unwrap_or(&Captured::default()).enter(body)
+            Self::captured_in(context)
+                .unwrap_or(&Captured::default())
+                .enter(body)
         })
+    }
+
+    /// The thread-local state that work in `context` has.
+    pub fn captured_in<'c>(context: Option<&'c Context<'c>>) -> Option<&'c Captured> {
+        context?.within_task().find_map(|link| link.captured)
+    }
+
+    /// Whether work that is forked in `context` would miss some of the calling thread's state.
+    pub fn lacks_state(context: Option<&Context<'_>>, if_unsure: bool) -> bool {
+        Captured::is_current(Self::captured_in(context)).map_or(if_unsure, |is_current| !is_current)
+    }
+
+    /// Runs `body` in a context from which forked work inherits the calling thread's state.
+    #[inline]
+    pub fn for_forks<R>(body: impl FnOnce() -> R) -> R {
+        #[cold]
+        #[inline(never)]
+        fn capturing<R>(body: impl FnOnce() -> R) -> R {
+            Context::with_captured(&Captured::for_forks(), body)
+        }
+        if propagation::is_in_use() && Self::with_current(|own| Self::lacks_state(own, true)) {
+            capturing(body)
+        } else {
+            body()
+        }
+    }
+
+    /// Whether the calling code is part of any pool's work.
+    pub(crate) fn is_pool_work() -> bool {
+        Self::chain_has(|link| link.pool.is_some())
     }
 
     const EMPTY: Self = Self {
@@ -129,7 +161,7 @@ impl Context<'_> {
         pool: Option<&PoolCore>,
         body: impl FnOnce() -> R,
     ) -> R {
-        let body = || through_scheduler(|scheduler, body| scheduler.in_new_context(body), body);
+        let body = || through_scheduler(|scheduler, body| scheduler.in_new_task(body), body);
         Context {
             task: Some(task),
             pool,
@@ -265,6 +297,12 @@ pub trait Scheduler: Sync {
     /// Runs `body` once. The current [`Context`] has just changed.
     fn in_new_context(&self, body: &mut dyn FnMut());
 
+    /// Like `in_new_context`, where `body` is a task.
+    fn in_new_task(&self, body: &mut dyn FnMut());
+
+    /// Runs `task` once, outside the fork-join pool unless that is `pool`.
+    fn outside_unless(&self, pool: &PoolCore, task: &mut dyn FnMut());
+
     /// The addresses of the waits that cannot end before the running code has.
     fn awaited_by(&self) -> Vec<usize>;
 }
@@ -287,10 +325,26 @@ pub fn blocking<R>(wait: impl FnOnce() -> R) -> R {
     through_scheduler(|scheduler, wait| scheduler.blocking(wait), wait)
 }
 
+/// Runs a task of `pool` on top of other code, as if that code were not there (guarantee 12).
+pub(crate) fn on_top(pool: Option<&PoolCore>, task: impl FnOnce()) {
+    let task = || propagation::hide(task);
+    match pool.map(PoolCore::runner) {
+        Some(pool) => {
+            through_scheduler(|scheduler, task| scheduler.outside_unless(pool, task), task)
+        }
+        None => task(),
+    }
+}
+
+/// Whether the calling thread takes part in a fork-join pool.
+pub(crate) fn has_scheduler() -> bool {
+    SCHEDULER.with(Cell::get).is_some()
+}
+
 /// Runs `body`, by way of `method` if the thread has a scheduler.
 #[inline]
 fn through_scheduler<R>(
-    method: fn(&(dyn Scheduler + 'static), &mut dyn FnMut()),
+    method: impl FnOnce(&dyn Scheduler, &mut dyn FnMut()),
     body: impl FnOnce() -> R,
 ) -> R {
     let Some(scheduler) = SCHEDULER.with(Cell::get) else {

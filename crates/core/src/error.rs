@@ -73,6 +73,10 @@ impl Rejected {
         self.reason() == RejectReason::Full
     }
 
+    pub(crate) fn task(&self) -> &Task {
+        &self.0.task
+    }
+
     /// Gives the task back, to be run here or elsewhere.
     pub fn into_task(self) -> Task {
         self.0.task

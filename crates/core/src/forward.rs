@@ -46,7 +46,7 @@ impl PoolCore {
 
     /// Runs a task that its carrier has brought to the other pool.
     pub fn run_forwarded(&self, task: Task) {
-        Context::in_pool(self, || task.run_with(&mut Forwarded(self)));
+        Context::in_pool(self, || task.run_with(Some(self), &mut Forwarded(self)));
     }
 
     pub(crate) fn run_forwarded_claim(&self, claim: Claim) {

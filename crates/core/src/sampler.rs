@@ -34,10 +34,21 @@ impl Sampler {
     /// Marks the task for timing if it is its turn.
     #[inline]
     pub fn offer(&mut self, task: &mut Task) {
-        self.unsampled += 1;
-        if self.unsampled >= self.stride {
-            self.sample(task);
+        #[cold]
+        fn mark(task: &mut Task, sample: (Instant, u32)) {
+            let unmarked = std::mem::replace(task, Task::shell());
+            *task = unmarked.annotate(|notes| notes.sample = Some(sample));
         }
+        if let Some(sample) = self.pick() {
+            mark(task, sample);
+        }
+    }
+
+    /// Counts a task. If it is to be timed, gives the time now and how many tasks it stands for.
+    #[inline]
+    pub fn pick(&mut self) -> Option<(Instant, u32)> {
+        self.unsampled += 1;
+        (self.unsampled >= self.stride).then(|| self.sample())
     }
 
     /// Times the next task whatever the stride, so that a burst does not hide the calm after it.
@@ -46,7 +57,7 @@ impl Sampler {
     }
 
     #[cold]
-    fn sample(&mut self, task: &mut Task) {
+    fn sample(&mut self) -> (Instant, u32) {
         let now = Instant::now();
         self.samples += 1;
         let elapsed = now - self.round_start;
@@ -61,8 +72,6 @@ impl Sampler {
             }
             (self.samples, self.round_start) = (0, now);
         }
-        let weight = std::mem::take(&mut self.unsampled);
-        let unmarked = std::mem::replace(task, Task::shell());
-        *task = unmarked.annotate(|notes| notes.sample = Some((now, weight)));
+        (now, std::mem::take(&mut self.unsampled))
     }
 }

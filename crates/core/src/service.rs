@@ -209,9 +209,12 @@ pub trait ExecutorService: Executor {
         stats
     }
 
-    /// What each worker thread is doing.
+    /// What each worker thread is doing, and each caller that is at work in a fork-join pool.
     fn worker_stats(&self) -> Vec<WorkerStats> {
-        self.erased().0.core().counters.worker_snapshots()
+        let pool = &*self.erased().0;
+        let mut threads = pool.core().counters.worker_snapshots();
+        pool.describe_callers(&mut threads);
+        threads
     }
 
     /// A handle to this pool that does not say which kind it is.

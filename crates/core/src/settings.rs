@@ -28,7 +28,8 @@ impl Settings {
     /// The nice levels that Linux has.
     pub const NICE_LEVELS: RangeInclusive<i32> = -20..=19;
 
-    pub(crate) fn check(&self) -> Result<(), SettingError> {
+    /// Applies the rules that hold for every kind of pool.
+    pub fn check(&self) -> Result<(), SettingError> {
         if self.name.as_ref().is_some_and(|name| name.contains('\0')) {
             return Err(SettingError::new(
                 "name",

@@ -23,13 +23,16 @@ struct Allowance {
 
 const_thread_local! { static ALLOWANCE: Cell<Option<Allowance>> = Cell::new(None); }
 
-/// The size that the standard library gives to threads.
-pub fn default_size() -> usize {
-    static SIZE: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| {
-        let stated = std::env::var("RUST_MIN_STACK").ok();
-        stated.and_then(|text| text.parse().ok()).unwrap_or(2 << 20)
-    });
+/// The size that `RUST_MIN_STACK` asks for. The standard library reads it once too.
+pub fn stated_minimum() -> Option<usize> {
+    static SIZE: std::sync::LazyLock<Option<usize>> =
+        std::sync::LazyLock::new(|| std::env::var("RUST_MIN_STACK").ok()?.parse().ok());
     *SIZE
+}
+
+/// The size that the standard library gives to threads.
+pub(crate) fn default_size() -> usize {
+    stated_minimum().unwrap_or(2 << 20)
 }
 
 /// The part of a stack in which tasks may nest, so that each has the rest to itself.

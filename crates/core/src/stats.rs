@@ -9,7 +9,8 @@ use crate::{Histogram, RunState};
 /// the pool is at rest.
 ///
 /// Each task offered to a pool ends in one of `completed`, `rejected`, `discarded`, `cancelled`,
-/// `expired`, `caller_ran` and `returned`. Forked work and `invoke` are not tasks.
+/// `expired`, `caller_ran` and `returned`. A call of `invoke`, or another from outside a fork-join pool,
+/// counts as one task, and what it forks as none.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Stats {
@@ -68,9 +69,9 @@ pub struct Stats {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct WorkerStats {
-    /// The number in the thread's name. A pool never uses one twice.
+    /// The number in the thread's name. A pool never uses one twice. Callers count down from `u64::MAX`.
     pub id: u64,
-    /// The kernel's id for the thread, on Linux.
+    /// The kernel's id for a worker's thread, on Linux.
     pub os_id: Option<u32>,
     /// Counts the tasks and pieces of forked work that this worker has taken up. A busy worker with
     /// the same number in two snapshots ran one of them all the while.
@@ -79,4 +80,17 @@ pub struct WorkerStats {
     pub task_origin: Option<&'static Location<'static>>,
     /// The running task's name, if it has one.
     pub task_name: Option<Arc<str>>,
+}
+
+impl WorkerStats {
+    #[doc(hidden)]
+    pub fn of_caller(slot: usize, sequence: u64, origin: &'static Location<'static>) -> Self {
+        Self {
+            id: u64::MAX - slot as u64,
+            os_id: None,
+            sequence,
+            task_origin: Some(origin),
+            task_name: None,
+        }
+    }
 }

@@ -35,7 +35,7 @@ pub(crate) struct Wait<'a> {
 
 impl PoolCore {
     /// Runs `wait`, which blocks until this pool's work has moved on or `limit` has passed.
-    pub(crate) fn await_work<R>(&self, limit: Deadline, wait: impl FnOnce() -> R) -> R {
+    pub fn await_work<R>(&self, limit: Deadline, wait: impl FnOnce() -> R) -> R {
         let _wait = self.note_wait();
         self.runner().stalled_until(limit, wait)
     }

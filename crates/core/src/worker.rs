@@ -168,14 +168,13 @@ impl Worker {
             ended();
             return self.core.abandon(claim, Kind::Expired);
         }
-        let counters = &self.core.counters;
         let sample = notes
             .sample
             .map(|(queued, weight)| (queued, Instant::now(), weight));
         let mut ended = || {
             if let Some((queued, started, weight)) = sample {
-                counters.queue_wait.record(started - queued, weight);
-                counters.run_time.record(started.elapsed(), weight);
+                self.core
+                    .record_times(started - queued, started.elapsed(), weight);
             }
             ended();
         };

@@ -2,12 +2,16 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 
+use poolworks_core::nesting::out_of_order;
+
+use crate::call::participate;
 use crate::frame::{Frame, FrameRef};
+use crate::guards::{Finally, without_unwinding};
+use crate::job::Origin;
 use crate::lane;
-use crate::seat::{self, Finally, Seat, without_unwinding};
-use crate::wait::Waiting;
+use crate::seat::Seat;
 
 /// A computation that a fork-join pool can invoke or fork. Every closure is one.
 pub trait RecursiveTask {
@@ -41,7 +45,15 @@ impl<F: FnOnce() -> R, R> RecursiveTask for F {
 ///
 /// If either closure does, once both have stopped. If `a` panics, `b` is dropped unless it has
 /// started, and a panic in it goes to the pool's panic handler.
+///
+/// ```
+/// # use poolworks_fork_join as poolworks;
+/// let (small, large) = [1, 2, 30, 40].split_at(2);
+/// let sum = |numbers: &[i32]| numbers.iter().sum::<i32>();
+/// assert_eq!(poolworks::join(|| sum(small), || sum(large)), (3, 70));
+/// ```
 #[inline(always)]
+#[track_caller]
 pub fn join<A, B, RA, RB>(a: A, b: B) -> (RA, RB)
 where
     A: FnOnce() -> RA + Send,
@@ -49,9 +61,66 @@ where
     RA: Send,
     RB: Send,
 {
-    match offer(b, a) {
+    let frame = Frame::new(b, lane::newest_frame());
+    // SAFETY: the frame stays in place, and is popped by `is_diverted` or `run_beside` (F1).
+    let pushed = unsafe { frame.as_ref() };
+    if lane::push_frame(pushed) && is_diverted(pushed) {
+        // SAFETY: the frame was popped unstolen (F2).
+        return join_in_new_call(a, unsafe { frame.take_task() }, Location::caller());
+    }
+    // SAFETY: the frame has just been pushed.
+    match unsafe { run_beside(&frame, a) } {
         (left, Offered::Unstolen(b)) => (left, b()),
         (left, Offered::Stolen(right)) => (left, right),
+    }
+}
+
+/// The slow path of a join's push. After `true` the push has been undone, since the thread must first
+/// enter a pool, hand the join to a worker, or capture its context.
+#[cold]
+#[inline(never)]
+fn is_diverted(frame: FrameRef) -> bool {
+    let Some(seat) = Seat::current() else {
+        lane::pop_frame(frame);
+        return true;
+    };
+    seat.lane.confirms_trip(frame.addr())
+        && without_unwinding(|| {
+            let is_diverted = (seat.leaves_work_to_workers() || seat.has_new_context())
+                && seat.lane.take_back_push(frame);
+            if !is_diverted {
+                seat.answer();
+            }
+            is_diverted
+        })
+}
+
+#[cold]
+#[inline(never)]
+fn join_in_new_call<RA: Send, RB: Send>(
+    a: impl FnOnce() -> RA + Send,
+    b: impl FnOnce() -> RB + Send,
+    origin: Origin,
+) -> (RA, RB) {
+    participate(origin, || match offer(b, a) {
+        (left, Offered::Unstolen(b)) => (left, b()),
+        (left, Offered::Stolen(right)) => (left, right),
+    })
+}
+
+/// Lets the thread pause, in the middle of a long stretch of the library's own work.
+#[inline(always)]
+pub(crate) fn pause_point() {
+    #[cold]
+    #[inline(never)]
+    fn pause() {
+        lane::forget_request_to_pause();
+        if let Some(seat) = Seat::current() {
+            without_unwinding(|| seat.note_progress());
+        }
+    }
+    if lane::is_asked_to_pause() {
+        pause();
     }
 }
 
@@ -60,7 +129,7 @@ pub(crate) enum Offered<T: RecursiveTask> {
     Unstolen(T),
 }
 
-/// Runs `here` while other threads can steal `task`. Panics go as in [`join`].
+/// Runs `here` while other threads can steal `task`. The thread has a seat. Panics go as in [`join`].
 #[inline(always)]
 pub(crate) fn offer<T, R>(task: T, here: impl FnOnce() -> R) -> (R, Offered<T>)
 where
@@ -68,15 +137,31 @@ where
     T::Output: Send,
 {
     let frame = Frame::new(task, lane::newest_frame());
-    // SAFETY: the frame stays in place, and is popped below or by `abandon` (F1).
+    // SAFETY: the frame stays in place, and is popped by `run_beside` (F1).
     let pushed = unsafe { frame.as_ref() };
     if lane::push_frame(pushed) {
         after_push(pushed);
     }
+    // SAFETY: the frame has just been pushed.
+    unsafe { run_beside(&frame, here) }
+}
+
+/// Runs `here`, and then pops `frame`.
+///
+/// # Safety
+///
+/// `frame` is the newest that the thread has pushed.
+#[inline(always)]
+unsafe fn run_beside<T: RecursiveTask, R>(
+    frame: &Frame<T>,
+    here: impl FnOnce() -> R,
+) -> (R, Offered<T>) {
+    // SAFETY: the frame is popped below or by `abandon` (F1).
+    let pushed = unsafe { frame.as_ref() };
     // Caught, since the wait for a thief may run a task, which must not see this panic.
     let value = match catch_unwind(AssertUnwindSafe(here)) {
         Ok(value) => value,
-        Err(panic) => abandon(&frame, panic),
+        Err(panic) => abandon(frame, panic),
     };
 
     if lane::pop_frame(pushed) && after_pop(pushed) {
@@ -94,10 +179,9 @@ where
 #[cold]
 #[inline(never)]
 fn after_push(frame: FrameRef) {
-    match Seat::current() {
-        Some(seat) if !seat.lane.confirms_trip(frame.addr()) => {}
-        Some(seat) => without_unwinding(|| seat.answer()),
-        None => without_unwinding(|| seat::enter_for_frame(frame)),
+    let seat = Seat::current().expect("the thread has a seat");
+    if seat.lane.confirms_trip(frame.addr()) {
+        without_unwinding(|| seat.answer());
     }
 }
 
@@ -105,7 +189,8 @@ fn after_push(frame: FrameRef) {
 #[cold]
 #[inline(never)]
 fn after_pop(frame: FrameRef) -> bool {
-    let seat = Seat::current().expect("pushing a frame takes a seat");
+    let seat = Seat::current().filter(|seat| seat.base() != frame.as_ptr());
+    let seat = seat.unwrap_or_else(|| out_of_order());
     seat.lane.confirms_trip(frame.addr()) && without_unwinding(|| take_back_or_wait(seat, frame))
 }
 
@@ -114,9 +199,9 @@ fn take_back_or_wait(seat: Seat, frame: FrameRef) -> bool {
     let stolen = seat.announcing(seat.lane.settle(frame));
     if stolen {
         // SAFETY: this is the frame's one pop, and it was stolen.
-        unsafe { frame.await_thief(|node| seat.wait_for(node, Waiting::Helping)) };
+        unsafe { frame.await_thief(|node| seat.help_until_finished(node)) };
     }
-    seat::leave_after_frame(frame);
+    seat.note_progress();
     stolen
 }
 

@@ -8,9 +8,12 @@
 pub mod par;
 
 mod barrier;
+mod call;
 #[cfg(doctest)]
 mod compile_fail;
 mod frame;
+mod guards;
+mod job;
 mod join;
 mod lane;
 #[cfg(all(test, poolworks_loom))]
@@ -29,11 +32,22 @@ pub use join::{RecursiveTask, join};
 pub use pool::{ForkJoinBuilder, ForkJoinHandle, ForkJoinPool, current_parallelism};
 pub use scope::{Forked, Scope, invoke_all, scope};
 
-/// Runs code that blocks, and lets a spare thread work in this one's place meanwhile.
+/// Runs code that blocks, and lets a spare thread work in this one's place meanwhile, on the same job too.
 ///
 /// When the pool has `max_spares` spares already, or outside a fork-join pool, it simply runs
-/// `body`. Joining a [`TaskHandle`](poolworks_core::TaskHandle) and the library's other waits do
-/// this by themselves.
+/// `body`. Joining a [`TaskHandle`](poolworks_core::TaskHandle) and the library's other waits need no
+/// such call, but lend their place only to other jobs.
+///
+/// ```
+/// # use poolworks_fork_join as poolworks;
+/// let (sender, receiver) = std::sync::mpsc::channel();
+/// let wait = move || poolworks::block_in_place(|| receiver.recv());
+/// let pool = poolworks::ForkJoinPool::new(1);
+/// assert_eq!(pool.invoke(|| poolworks::join(wait, || sender.send(42))).0, Ok(42));
+/// ```
 pub fn block_in_place<R>(body: impl FnOnce() -> R) -> R {
-    poolworks_core::context::blocking(body)
+    match seat::Seat::current() {
+        Some(seat) => seat.blocking(job::Standing::Detached, body),
+        None => body(),
+    }
 }

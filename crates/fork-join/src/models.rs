@@ -72,7 +72,7 @@ fn a_parked_waiter_is_woken_to_help_its_thief() {
 }
 
 #[test]
-fn a_job_is_stolen_or_popped_but_not_both() {
+fn a_subtask_is_stolen_or_popped_but_not_both() {
     model(2, || {
         let runs = Runs::default();
         pool(2, 0).invoke(|| {

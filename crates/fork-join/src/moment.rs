@@ -18,8 +18,6 @@ static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 pub(crate) struct Moment(pub u64);
 
 impl Moment {
-    /// Marks offers that their owner will never run.
-    pub const URGENT: Self = Self(0);
     pub const ALREADY: Self = Self(1);
     pub const NEVER: Self = Self(u64::MAX);
     /// Later than any real moment.

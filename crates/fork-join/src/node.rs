@@ -8,6 +8,7 @@
 #![allow(unsafe_code)]
 
 use poolworks_core::context::Context;
+use poolworks_core::propagation::Captured;
 use poolworks_core::sync::atomic::AtomicUsize;
 use poolworks_core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -64,6 +65,11 @@ impl Node {
             node,
             ..self.origin
         }
+    }
+
+    /// What was running where this node's work was forked.
+    pub fn origin(&self) -> &Activity {
+        &self.origin
     }
 
     pub fn mark(&self) -> Lineage {
@@ -142,6 +148,17 @@ impl Activity {
 
     pub fn lineage(&self) -> Lineage {
         self.node().map_or(0, Node::lineage)
+    }
+
+    /// Whether work in this activity would miss some of the calling thread's state.
+    pub fn lacks_state(&self, if_unsure: bool) -> bool {
+        Context::lacks_state(self.context.as_deref(), if_unsure)
+    }
+
+    pub fn captured(&self) -> Captured {
+        Context::captured_in(self.context.as_deref())
+            .cloned()
+            .unwrap_or_default()
     }
 
     pub fn adopt_context<R>(&self, body: impl FnOnce() -> R) -> R {

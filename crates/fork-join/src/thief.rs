@@ -4,10 +4,12 @@ use std::time::Duration;
 
 use poolworks_core::idle::Spinner;
 
+use crate::job::Job;
 use crate::lane::{Demand, Extent, Lane, Loot, Request};
 use crate::moment::Moment;
 use crate::node::Node;
 use crate::seat::{Seat, next_serial};
+use crate::unbound::Unbound;
 
 /// How long an owner has to answer before it is robbed: about the cost of the barrier.
 const PATIENCE: Duration = Duration::from_micros(4);
@@ -36,11 +38,23 @@ impl Prospect {
     }
 }
 
+/// The work that a thief may take.
+#[derive(Clone, Copy)]
+pub(crate) enum Target<'a> {
+    /// For a waiter: what lies under the node that it waits for. It is in that job already.
+    Under(&'a Node),
+    /// For a worker: that of any open job.
+    OpenJobs,
+    /// For a worker: that of one job, while it has fewer members than this.
+    Job(&'a Job, usize),
+    /// For a thread that takes none, and only wants it published.
+    Anything,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Thief<'a> {
     pub seat: Seat,
-    /// The node that the thread waits for. An idle worker has none, and may run anything.
-    pub under: Option<&'a Node>,
+    pub target: Target<'a>,
 }
 
 impl Thief<'_> {
@@ -49,30 +63,62 @@ impl Thief<'_> {
         // Each steal moves the start on, so that no lane is always last.
         let start = own.index() + 1 + own.steals().get() as usize;
         let lanes = self.seat.pool.lanes(self.seat.role).iter_from(start);
-        lanes
-            .filter(move |lane| !own.is(lane) && self.under.is_none_or(|node| lane.may_serve(node)))
+        lanes.filter(move |lane| {
+            !own.is(lane)
+                && match self.target {
+                    Target::Under(node) => lane.may_serve(node),
+                    Target::OpenJobs => lane.may_have_work() && self.may_join(lane.job()),
+                    Target::Job(job, _) => std::ptr::eq(lane.job(), job),
+                    Target::Anything => true,
+                }
+        })
+    }
+
+    fn member_limit(&self) -> usize {
+        match self.target {
+            Target::Job(_, limit) => limit,
+            _ => self.seat.pool.parallelism(),
+        }
+    }
+
+    fn may_join(&self, job: &Job) -> bool {
+        job.headcount().members() < self.member_limit()
     }
 
     /// The earliest moment at which an offer is ripe for this thread.
     pub fn earliest_offer(&self) -> Moment {
-        let own = if self.seat.lane.has_offers() {
-            Moment::ALREADY
-        } else {
-            Moment::NEVER
-        };
-        self.victims().map(Lane::ripe_at).fold(own, Moment::min)
+        (self.victims().map(Lane::ripe_at)).fold(Moment::NEVER, Moment::min)
     }
 
-    pub fn steal(&self, now: Moment) -> Option<Loot> {
+    fn take<T>(&self, now: Moment, take: impl FnMut(&Lane) -> Option<T>) -> Option<T> {
+        let mut ripe = self.victims().filter(|lane| lane.ripe_at() <= now);
+        ripe.find_map(take)
+            .inspect(|_| self.seat.lane.steals().bump())
+    }
+
+    /// Takes work for a waiter, from its own lane first.
+    pub fn steal_under(&self, node: &Node, now: Moment) -> Option<Loot> {
         let own = &*self.seat.lane;
-        let take = |lane: &Lane| lane.steal(self.under, next_serial());
-        own.has_offers().then(|| take(own)).flatten().or_else(|| {
-            let loot = self
-                .victims()
-                .filter(|lane| lane.ripe_at() <= now)
-                .find_map(take)?;
-            own.steals().bump();
-            Some(loot)
+        let take = |lane: &Lane| lane.steal_under(node, next_serial());
+        let from_own = own.has_offers().then(|| take(own)).flatten();
+        from_own.or_else(|| self.take(now, take))
+    }
+
+    /// Takes work for a worker, which has then joined the job. Pass both to [`Seat::work_for`].
+    pub fn steal(&self, now: Moment) -> Option<(Loot, Unbound<Job>)> {
+        let is_wanted = |job: &Job| match self.target {
+            Target::Job(wanted, _) => std::ptr::eq(job, wanted),
+            _ => true,
+        };
+        let join = |job: &Job| is_wanted(job) && self.seat.pool.try_join(job, self.member_limit());
+        self.take(now, |lane| lane.steal(next_serial(), join))
+    }
+
+    /// Like `steal`, for a job that has no thread to answer or to run what is not ripe.
+    pub fn steal_at_once(&self) -> Option<(Loot, Unbound<Job>)> {
+        self.steal(Moment::EVENTUALLY).or_else(|| {
+            self.arm_all();
+            self.steal(Moment::EVENTUALLY)
         })
     }
 
@@ -121,12 +167,15 @@ impl Thief<'_> {
         }
         pool.count_barrier();
         // What a waiter may run could lie behind any number of portions.
-        let extent = self.under.map_or(Extent::Portion, |_| Extent::All);
-        for news in Lane::force_all(requests, extent) {
+        let extent = match self.target {
+            Target::Under(_) => Extent::All,
+            _ => Extent::Portion,
+        };
+        for (lane, news) in Lane::force_all(requests, extent) {
             if news.0.is_some() {
                 pool.forced_steals.add(1);
             }
-            pool.announce(news, self.seat.role);
+            pool.announce(news, lane, self.seat.role);
         }
     }
 }
@@ -135,7 +184,7 @@ impl Loot {
     pub fn run(self, seat: Seat) {
         match self {
             Self::Frame(frame) => frame.run(seat),
-            Self::Jobs(scope, jobs) => crate::scope::visit(seat, scope, jobs),
+            Self::Subtasks(scope, subtasks) => crate::scope::visit(seat, scope, subtasks),
         }
     }
 }

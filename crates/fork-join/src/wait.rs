@@ -2,17 +2,20 @@
 
 use std::time::Duration;
 
-use poolworks_core::context::blocking;
 use poolworks_core::errand;
 use poolworks_core::idle::Spinner;
+use poolworks_core::park::park_for;
+use poolworks_core::pool::{Pool, STAND_IN_RECHECK};
 use poolworks_core::sync::{self, LOOM};
 use poolworks_core::time::Deadline;
 
+use crate::job::{Job, Standing};
 use crate::lane::Loot;
 use crate::moment::Moment;
 use crate::node::Node;
-use crate::seat::{Role, Seat};
-use crate::thief::Thief;
+use crate::seat::Seat;
+use crate::thief::{Target, Thief};
+use crate::unbound::Unbound;
 
 /// How long a thread rests before it looks again at lanes that it could not arm.
 pub(crate) const NAP: Duration = Duration::from_micros(100);
@@ -25,22 +28,18 @@ pub(crate) enum Waiting {
     Blocked,
 }
 
+/// No other thread can do the work, so the waiter must.
+pub(crate) struct NoWorker;
+
 impl Seat {
-    /// Returns when `node` has finished.
-    pub fn wait_for(self, node: &Node, waiting: Waiting) {
+    /// Returns when `node` has finished, and runs work that lies under it meanwhile.
+    pub fn help_until_finished(self, node: &Node) {
         if node.is_finished() {
             return;
         }
-        match waiting {
-            Waiting::Helping => self.help_until_finished(node),
-            Waiting::Blocked => blocking(|| self.park_until_finished(node)),
-        }
-    }
-
-    fn help_until_finished(self, node: &Node) {
         let thief = Thief {
             seat: self,
-            under: Some(node),
+            target: Target::Under(node),
         };
         self.announcing(self.lane.arm_if_cheap());
         while !node.is_finished() {
@@ -53,19 +52,69 @@ impl Seat {
         }
     }
 
-    fn park_until_finished(self, node: &Node) {
-        Spinner::with_local(|spinner| spinner.spin_until(|| node.is_finished()));
+    /// Returns when `node`, which is part of `job`, has finished, and leaves its work to other threads.
+    /// A guest does not wait long for a permit, since the workers might all need a lock that it holds.
+    pub fn wait_for_workers(
+        self,
+        node: &Node,
+        job: Unbound<Job>,
+        is_guest: bool,
+    ) -> Result<(), NoWorker> {
+        if node.is_finished() {
+            return Ok(());
+        }
+        let pool = &*self.pool;
+        let has_finished = self.blocking(Standing::Detached, || {
+            if self.lane.has_offers() && job.headcount().running() == 0 {
+                pool.request_worker(job);
+            }
+            let park = || self.park_until_finished(node, job, is_guest);
+            Spinner::with_local(|spinner| spinner.spin_until(|| node.is_finished()))
+                || pool.core.await_work(Deadline::Never, park)
+        });
+        has_finished.then_some(()).ok_or(NoWorker)
+    }
+
+    /// Says `false` if no other thread can do the work.
+    fn park_until_finished(self, node: &Node, job: Unbound<Job>, is_guest: bool) -> bool {
+        let (pool, key) = (&*self.pool, node.key().address);
+        let (mut next_look, mut has_waited) = (Deadline::after(Duration::ZERO), false);
         while !node.is_finished() {
-            if let Some(errand) = errand::take(node.key().address) {
+            if let Some(errand) = errand::take(key) {
                 self.suspend(errand);
                 continue;
             }
-            let _listed = self.pool.waiters.register(node, Waiting::Blocked, false);
-            if !node.is_finished() {
-                sync::park(Deadline::Never);
+            if !LOOM && next_look.has_passed() {
+                let is_overdue = is_guest && std::mem::replace(&mut has_waited, true);
+                let is_unattended = || job.is_queued() && job.headcount().running() == 0;
+                if is_unattended()
+                    && (is_overdue || pool.is_out_of_threads() && is_unattended())
+                    && !pool.core.start_stand_in(move || serve(job))
+                    && (is_overdue || pool.occupancy.census().places_taken() == 0)
+                {
+                    return false;
+                }
+                next_look = Deadline::after(STAND_IN_RECHECK);
             }
+            let _listed = pool.waiters.register(node, Waiting::Blocked, pool);
+            park_for(if LOOM { Deadline::Never } else { next_look }, || {
+                node.is_finished()
+                    || !pool.waiters.is_listed(node, Waiting::Blocked)
+                    || errand::is_posted(key)
+            });
         }
+        true
     }
+}
+
+/// The work of a stand-in: all that `job` has to offer.
+fn serve(job: Unbound<Job>) {
+    let seat = Seat::current().expect("a stand-in has a seat");
+    let target = Target::Job(&job, seat.pool.parallelism());
+    while let Some(stolen) = (Thief { seat, target }).steal_at_once() {
+        seat.work_for(stolen);
+    }
+    seat.pool.summon_if_needed();
 }
 
 /// Looks for work under `node` for a while, or until it finishes.
@@ -75,7 +124,7 @@ fn search(thief: Thief<'_>, node: &Node) -> Option<Loot> {
     let start = Moment::now();
     let mut now = start;
     let (loot, paid) = loop {
-        let loot = thief.steal(now);
+        let loot = thief.steal_under(node, now);
         if loot.is_some() || node.is_finished() {
             break (loot, true);
         }
@@ -99,29 +148,27 @@ fn park(thief: Thief<'_>, node: &Node) -> Option<Loot> {
     }
     thief.seat.arm();
     thief.arm_all();
-    let (pool, has_place) = (
-        &thief.seat.pool,
-        thief.seat.has_place() && thief.seat.role != Role::Late,
-    );
-    let _listed = pool.waiters.register(node, Waiting::Helping, has_place);
+    let pool = &*thief.seat.pool;
+    let listed = pool.waiters.register(node, Waiting::Helping, pool);
     let armed = thief.are_all_armed();
-    let loot = thief.steal(Moment::EVENTUALLY);
-    if loot.is_none() && !node.is_finished() {
-        if pool.places() > pool.parallelism() {
-            pool.summon_if_needed(); // W3 in `waiters`
-            // Starting a thread can park this one, and so use up its wake-up.
-            if !pool.waiters.has_helper_for(node) {
-                return None;
-            }
-        }
-        if errand::is_posted(node.key().address) {
-            return None;
-        }
-        match armed {
-            true => sync::park(Deadline::Never),
-            false if LOOM => sync::yield_now(),
-            false => sync::park(Deadline::after(NAP)),
-        }
+    let loot = thief.steal_under(node, Moment::EVENTUALLY);
+    if loot.is_some() || node.is_finished() {
+        return loot;
     }
-    loot
+    if LOOM && !armed {
+        sync::yield_now();
+        return None;
+    }
+    thief.seat.park_as_joiner(node, || {
+        let limit = if armed {
+            Deadline::Never
+        } else {
+            Deadline::after(NAP)
+        };
+        park_for(limit, || {
+            !pool.waiters.is_listed(node, Waiting::Helping) || errand::is_posted(node.key().address)
+        });
+        drop(listed);
+    });
+    None
 }

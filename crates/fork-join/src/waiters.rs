@@ -5,18 +5,19 @@
 //!   `SeqCst` fences each could miss the other, and the waiter would sleep for ever.
 //! - W2. A node has one waiter, which is known by the node's address and mark. Both are mere numbers,
 //!   since the node may be gone by the time they are used, so a wake-up can be spurious.
-//! - W3. A waiter that parks keeps its place, so that it does not push the pool over its limit when it
-//!   goes on. But its thief may be blocked on work that needs a place. So while *every* place is held
-//!   by a parked waiter, the pool has one more.
+//! - W3. A waiter that parks lends its permit, and notes that here. Whoever takes it off the list asks
+//!   for the permit back on its behalf, under the lock, so the waiter never finds itself on neither list.
 
 use std::collections::BTreeMap;
 
+use poolworks_core::park::Unparker;
 use poolworks_core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use poolworks_core::sync::atomic::{AtomicU64, AtomicUsize, fence};
-use poolworks_core::sync::{self, CachePadded, Mutex};
+use poolworks_core::sync::atomic::{AtomicU64, fence};
+use poolworks_core::sync::{CachePadded, Mutex};
 
+use crate::guards::Finally;
 use crate::node::{Lineage, Node, NodeKey};
-use crate::seat::Finally;
+use crate::pool::{Engine, Paused};
 use crate::wait::Waiting;
 
 /// The atomics mirror the lists. The fences of W1 order them, so their accesses are `Relaxed`.
@@ -24,7 +25,6 @@ use crate::wait::Waiting;
 pub(crate) struct Waiters {
     marks: AtomicU64,
     helper_marks: AtomicU64,
-    places: AtomicUsize,
     lists: CachePadded<Mutex<Lists>>,
 }
 
@@ -37,12 +37,12 @@ struct Lists {
     blocked: List,
     helping_marks: Lineage,
     blocked_marks: Lineage,
-    places: usize,
 }
 
 struct Parked {
-    has_place: bool,
-    thread: sync::Thread,
+    thread: Unparker,
+    /// Set once it has lent its permit.
+    lender: Option<Paused>,
 }
 
 fn first_with(list: &List, mark: Lineage) -> Option<NodeKey> {
@@ -58,13 +58,15 @@ impl Lists {
         }
     }
 
-    fn remove(&mut self, waiting: Waiting, key: NodeKey) -> Option<sync::Thread> {
+    fn remove(&mut self, waiting: Waiting, key: NodeKey, pool: &Engine) -> Option<Unparker> {
         let (list, marks) = self.of(waiting);
         let parked = list.remove(&key)?;
         if first_with(list, key.mark).is_none() {
             *marks &= !key.mark;
         }
-        self.places -= usize::from(parked.has_place);
+        if let Some(lender) = parked.lender {
+            pool.resume(lender); // W3
+        }
         Some(parked.thread)
     }
 }
@@ -76,32 +78,42 @@ impl Waiters {
         self.marks
             .store(lists.helping_marks | lists.blocked_marks, Relaxed);
         self.helper_marks.store(lists.helping_marks, Relaxed);
-        self.places.store(lists.places, Relaxed);
         result
     }
 
-    /// The places held by parked waiters (W3).
-    #[inline]
-    pub fn places(&self) -> usize {
-        self.places.load(Relaxed)
-    }
-
     /// Lists the calling thread until it is woken or the result is dropped.
-    pub fn register(&self, node: &Node, waiting: Waiting, has_place: bool) -> impl Drop {
-        let (key, thread) = (node.key(), sync::current_thread());
+    pub fn register<'a>(
+        &'a self,
+        node: &Node,
+        waiting: Waiting,
+        pool: &'a Engine,
+    ) -> impl Drop + use<'a> {
+        let (key, thread) = (node.key(), Unparker::current());
         self.edit(|lists| {
-            lists.places += usize::from(has_place);
             let (list, marks) = lists.of(waiting);
             *marks |= key.mark;
-            list.insert(key, Parked { has_place, thread });
+            list.insert(
+                key,
+                Parked {
+                    thread,
+                    lender: None,
+                },
+            );
         });
         fence(SeqCst); // W1
-        Finally(move || _ = self.edit(|lists| lists.remove(waiting, key)))
+        Finally(move || _ = self.edit(|lists| lists.remove(waiting, key, pool)))
     }
 
-    /// Whether the thread that helps with `node` has yet to be woken.
-    pub fn has_helper_for(&self, node: &Node) -> bool {
-        self.lists.lock().helping.contains_key(&node.key())
+    /// Calls `lend` for the thread that helps with `node`, unless it has been woken (W3).
+    pub fn lend(&self, node: &Node, lend: impl FnOnce() -> Option<Paused>) -> bool {
+        let mut lists = self.lists.lock();
+        let parked = lists.helping.get_mut(&node.key());
+        parked.map(|parked| parked.lender = lend()).is_some()
+    }
+
+    /// Whether the waiter of `node` has yet to be woken.
+    pub fn is_listed(&self, node: &Node, waiting: Waiting) -> bool {
+        self.lists.lock().of(waiting).0.contains_key(&node.key())
     }
 
     pub fn has_helper_under(&self, lineage: Lineage) -> bool {
@@ -111,25 +123,25 @@ impl Waiters {
         }
     }
 
-    /// Wakes those that may run work with this lineage.
-    pub fn wake_helpers(&self, lineage: Lineage) {
+    /// Wakes those that may run work with this lineage. The caller has fenced (W1).
+    pub fn wake_helpers(&self, lineage: Lineage, pool: &Engine) {
         let next = |lists: &mut Lists| {
             let marks = lists.helping_marks & lineage;
             let key = first_with(&lists.helping, marks & marks.wrapping_neg())?;
-            lists.remove(Waiting::Helping, key)
+            lists.remove(Waiting::Helping, key, pool)
         };
-        if self.has_helper_under(lineage) {
+        if self.helper_marks.load(Relaxed) & lineage != 0 {
             let woken: Vec<_> = self.edit(|lists| std::iter::from_fn(|| next(lists)).collect());
-            woken.iter().for_each(sync::Thread::unpark);
+            woken.iter().for_each(Unparker::unpark);
         }
     }
 
     /// Wakes the waiter of a node that has finished.
-    pub fn wake_finished(&self, key: NodeKey) {
+    pub fn wake_finished(&self, key: NodeKey, pool: &Engine) {
         let take = |lists: &mut Lists| {
             lists
-                .remove(Waiting::Helping, key)
-                .or_else(|| lists.remove(Waiting::Blocked, key))
+                .remove(Waiting::Helping, key, pool)
+                .or_else(|| lists.remove(Waiting::Blocked, key, pool))
         };
         fence(SeqCst); // W1
         if self.marks.load(Relaxed) & key.mark != 0 {

@@ -3,7 +3,7 @@
 
 use std::ffi::OsStr;
 use std::panic::resume_unwind;
-use std::process::Command;
+use std::process::{Command, Output};
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::mpsc::{RecvTimeoutError, channel};
@@ -47,6 +47,19 @@ pub fn built_program(path: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(words.next().expect("the path is a word"));
     command.args(words);
     command
+}
+
+/// Runs the test called `name` again in a process of its own, with these environment variables, and
+/// there runs `test`. Returns the output, or `None` in the child.
+pub fn in_own_process(name: &str, variables: &[(&str, &str)], test: fn()) -> Option<Output> {
+    const CHILD: &str = "POOLWORKS_TEST_CHILD";
+    if std::env::var_os(CHILD).is_some() {
+        watchdog(test);
+        return None;
+    }
+    let mut child = built_program(std::env::current_exe().unwrap());
+    let child = child.args(["--exact", name, "--nocapture"]).env(CHILD, "1");
+    Some(child.envs(variables.iter().copied()).output().unwrap())
 }
 
 /// Polls until `condition` holds, for states that no gate can announce.

@@ -199,6 +199,7 @@ impl<T> CompletionService<T> {
                     }
                     return Some((number, Err(TaskError::deadlock())));
                 }
+                until = until.min(oldest.get().submission().rescue());
                 match self.next_to_help() {
                     Some(task) if task.is_stranded() => {
                         errand = task.run_out_of_turn();

@@ -11,6 +11,7 @@ use std::time::Duration;
 pub use crate::forward::Label;
 pub use crate::ownership::PoolRef;
 pub use crate::sampler::Sampler;
+pub use stand_in::STAND_IN_RECHECK;
 pub use start::{NotStarted, Started};
 pub use unrun::Cancellation;
 
@@ -27,7 +28,7 @@ use crate::time::Deadline;
 use crate::tuning::Tuning;
 use crate::waits::Waits;
 use crate::worker::{Retired, Worker};
-use crate::{Panic, Rejected, RunState, SettingError, Stats, Task};
+use crate::{Panic, Rejected, RunState, SettingError, Stats, Task, WorkerStats};
 
 /// What a pool may do with a task for which it has no room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,6 +91,14 @@ pub trait Pool: Send + Sync + 'static {
         None
     }
 
+    /// Whether work waits that the pool could run, if only it could have one more thread.
+    fn is_out_of_threads(&self) -> bool {
+        false
+    }
+
+    /// Adds the threads other than workers that are doing the pool's work.
+    fn describe_callers(&self, _threads: &mut Vec<WorkerStats>) {}
+
     /// Calls `task` on a thread that stands in for a worker, as that worker would have.
     fn host_stand_in(&self, task: &mut dyn FnMut()) {
         task();
@@ -138,6 +147,7 @@ pub struct PoolCore {
     pub(crate) settings: Settings,
     name: Arc<str>,
     pool: OnceLock<Weak<dyn Pool>>,
+    this: Weak<Self>,
     tuning: Tuning,
     thread_names: ThreadNames,
     pub(crate) threads: Arc<Threads>,
@@ -167,7 +177,8 @@ impl PoolCore {
         settings.check()?;
         let tuning = Tuning::new(&settings)?;
         let numbered = || format!("pool-{}", UNNAMED.fetch_add(1, Relaxed));
-        let pool = Arc::new(kind(Arc::new(Self {
+        let pool = Arc::new(kind(Arc::new_cyclic(|this| Self {
+            this: this.clone(),
             lifecycle: CachePadded::default(),
             name: settings.name.clone().unwrap_or_else(numbered).into(),
             settings,
@@ -196,6 +207,10 @@ impl PoolCore {
             .get()
             .and_then(Weak::upgrade)
             .expect("a core is reached through its pool")
+    }
+
+    fn shared(&self) -> Arc<Self> {
+        self.this.upgrade().expect("it is in use")
     }
 
     /// The pool whose workers run this one's tasks.
@@ -248,9 +263,14 @@ impl PoolCore {
         !self.is_own_thread() && self.idle.wait_until(deadline, || pool.is_idle())
     }
 
-    /// Whether some worker has no task in hand. It reads every worker's counters.
+    /// How many workers have work in hand. It reads every worker's counters.
+    pub fn busy_workers(&self) -> usize {
+        self.counters.busy_workers()
+    }
+
+    /// Whether some worker has no task in hand.
     pub fn has_worker_between_tasks(&self) -> bool {
-        self.counters.busy_workers() < self.workers()
+        self.busy_workers() < self.workers()
     }
 
     /// Whether the calling thread is one of this pool's workers.
@@ -297,6 +317,12 @@ impl PoolCore {
             sampler.offer(&mut task);
         }
         task
+    }
+
+    /// Records the timing of work that stands for `weight` tasks.
+    pub fn record_times(&self, waited: Duration, ran: Duration, weight: u32) {
+        self.counters.queue_wait.record(waited, weight);
+        self.counters.run_time.record(ran, weight);
     }
 
     /// Records how late a timer started, if the pool measures its tasks.

@@ -1,11 +1,14 @@
-//! A thread that runs one task for a worker whose stack is too full to nest it (guarantee 4).
+//! A thread that runs one piece of work for code that waits for it (guarantee 4): for a worker whose
+//! stack is too full to nest a task, or for a caller of a fork-join pool that has no spare left.
 //!
-//! A stand-in has the pool's settings and hooks. It is not counted among the workers: the one that it
-//! stands in for waits meanwhile, and so keeps both its place and the pool.
+//! A stand-in has the pool's settings and hooks. It is not counted among the workers, and there is at
+//! most one for each thread that waits.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::PoolCore;
+use crate::RunState;
 use crate::context::blocking;
 use crate::notifier::Notifier;
 use crate::stack::STAND_IN_ALLOWANCE;
@@ -13,50 +16,52 @@ use crate::sync::Mutex;
 use crate::time::Deadline;
 use crate::worker::NewThread;
 
-enum Stage<F> {
-    Waiting(F),
-    Running,
-    Ended,
-}
+/// How often a thread that waits for a fork-join pool asks whether that has run out of threads.
+pub const STAND_IN_RECHECK: Duration = Duration::from_millis(50);
 
 impl PoolCore {
-    /// Runs `task` on a new thread and waits for it, or gives it back if there is no thread to be had.
-    pub(crate) fn run_on_stand_in<F: FnOnce() + Send + 'static>(
-        self: &Arc<Self>,
-        task: F,
-    ) -> Result<(), F> {
-        let shared = Arc::new((Mutex::new(Stage::Waiting(task)), Notifier::default()));
-        let theirs = shared.clone();
+    /// Runs `task` on a new thread, and says whether there was one to be had.
+    pub fn start_stand_in(&self, task: impl FnOnce() + Send + 'static) -> bool {
+        self.try_start_stand_in(task).is_ok()
+    }
+
+    fn try_start_stand_in<F: FnOnce() + Send + 'static>(&self, task: F) -> Result<(), F> {
+        // Either the pool has yet to end, and this holds back `await_termination`, or that shows below.
+        let _starting = self.threads.starting();
+        if self.state() >= RunState::Tidying {
+            return Err(task);
+        }
+        let slot = Arc::new(Mutex::new(Some(task)));
+        let theirs = slot.clone();
         let life = move |thread: NewThread| {
-            if let Some(task) = Stage::take(&theirs.0) {
+            let task = theirs.lock().take();
+            if let Some(task) = task {
                 thread.stand_in(task);
-                *theirs.0.lock() = Stage::Ended;
-                theirs.1.notify_all();
             }
         };
-        blocking(|| {
-            let mut last_id = self.starter.lock();
-            *last_id += 1;
-            let stack_size = self.stack_size().saturating_add(STAND_IN_ALLOWANCE);
-            let spawned = self.spawn(*last_id, Some(stack_size), life);
-            drop(last_id);
-            if let Some(task) = spawned.err().and_then(|_| Stage::take(&shared.0)) {
-                return Err(task);
-            }
-            let has_ended = || matches!(*shared.0.lock(), Stage::Ended);
-            shared.1.wait_until(Deadline::Never, has_ended);
-            Ok(())
-        })
+        let mut last_id = self.starter.lock();
+        *last_id += 1;
+        let stack_size = self.stack_size().saturating_add(STAND_IN_ALLOWANCE);
+        let spawned = self.spawn(*last_id, Some(stack_size), life);
+        let unstarted = spawned.err().and_then(|_| slot.lock().take());
+        unstarted.map_or(Ok(()), Err)
     }
-}
 
-impl<F> Stage<F> {
-    fn take(stage: &Mutex<Self>) -> Option<F> {
-        let mut stage = stage.lock();
-        match std::mem::replace(&mut *stage, Self::Running) {
-            Self::Waiting(task) => return Some(task),
-            other => *stage = other,
-        }
-        None
+    /// Runs `task` on a new thread and waits for it, or gives it back if there is no thread to be had.
+    pub(crate) fn run_on_stand_in(
+        &self,
+        task: impl FnOnce() + Send + 'static,
+    ) -> Result<(), impl FnOnce()> {
+        let ended = Arc::new((Mutex::new(false), Notifier::default()));
+        let theirs = ended.clone();
+        let announced = move || {
+            task();
+            *theirs.0.lock() = true;
+            theirs.1.notify_all();
+        };
+        blocking(|| {
+            let started = self.try_start_stand_in(announced);
+            started.map(|()| _ = ended.1.wait_until(Deadline::Never, || *ended.0.lock()))
+        })
     }
 }

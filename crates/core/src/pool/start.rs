@@ -131,7 +131,7 @@ impl PoolCore {
 
     /// Starts a thread with the pool's settings. `life` is cloned for each attempt.
     pub(super) fn spawn(
-        self: &Arc<Self>,
+        &self,
         id: u64,
         stack_size: Option<usize>,
         life: impl FnOnce(NewThread) + Clone + Send + 'static,
@@ -141,7 +141,7 @@ impl PoolCore {
         let attempt = |may_use_helper| {
             let builder = builder(&name, stack_size);
             let start = |body| plan.spawn(builder, self.spawner(), may_use_helper, body);
-            let (pool, core, life) = (self.pool(), self.clone(), life.clone());
+            let (pool, core, life) = (self.pool(), self.shared(), life.clone());
             let (plan, name) = (plan.clone(), name.clone());
             starting.spawn(id, self.tuning.launcher_for_worker(), start, move || {
                 name.tell_kernel();
@@ -187,8 +187,8 @@ impl PoolCore {
     }
 
     /// The user's spawner, with its panics turned into errors.
-    fn spawner(self: &Arc<Self>) -> Option<Spawner> {
-        let (spawner, core) = (self.settings.hooks.spawner.clone()?, self.clone());
+    fn spawner(&self) -> Option<Spawner> {
+        let (spawner, core) = (self.settings.hooks.spawner.clone()?, self.shared());
         Some(Arc::new(move |builder, body| {
             let spawned = core.contain(|| spawner(builder, body));
             spawned.unwrap_or_else(|| Err(io::Error::other("the spawner panicked")))

@@ -113,12 +113,7 @@ impl PoolCore {
 
     /// Runs a task on its submitter, on the rejection policy's behalf. Hold no lock.
     pub fn run_in_caller(mut self: &Self, task: Task) {
-        crate::stack::on_submitter(|| task.run_with(&mut self));
-    }
-
-    /// Whether the calling thread has the stack to run one more task on top of its own.
-    pub fn may_run_in_caller(&self) -> bool {
-        crate::stack::may_nest()
+        crate::stack::on_submitter(|| task.run_with(Some(self), &mut self));
     }
 }
 

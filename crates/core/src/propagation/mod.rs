@@ -146,6 +146,28 @@ impl Captured {
         }
     }
 
+    /// Whether `captured` is still the calling thread's state, if that can be told.
+    pub(crate) fn is_current(_captured: Option<&Self>) -> Option<bool> {
+        #[cfg(feature = "tracing")]
+        if !tracing::Captured::is_current(_captured.map(|captured| &captured.tracing))? {
+            return Some(false);
+        }
+        // Users' values cannot be compared, but their absence can.
+        let has_values = || propagators().any(|propagator| (propagator.capture)().is_some());
+        match (
+            _captured.is_some_and(|captured| captured.values.is_some()),
+            has_values(),
+        ) {
+            (true, true) => None,
+            (had, has) => Some(had == has),
+        }
+    }
+
+    /// Runs forked work in this state.
+    pub fn resume<T>(&self, body: impl FnOnce() -> T) -> T {
+        self.enter(|| Context::with_captured(self, body))
+    }
+
     fn is_empty(&self) -> bool {
         #[cfg(feature = "tracing")]
         if !self.tracing.is_empty() {

@@ -2,12 +2,13 @@
 
 use std::cell::Cell;
 use std::fmt::{self, Write};
+use std::num::NonZero;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use tracing::level_filters::LevelFilter;
 use tracing::subscriber::NoSubscriber;
-use tracing::{Dispatch, Id, Span, dispatcher};
+use tracing::{Dispatch, Span, dispatcher};
 
 use super::{Entered, InContext};
 
@@ -18,9 +19,16 @@ const MOST_GENERATIONS: u8 = 8;
 /// A timer that is due later than this, like a periodic one, would hold its span open for too long.
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
 
+/// The span that a task was given.
+#[derive(Clone, Copy, Default)]
+struct Inherited {
+    id: Option<NonZero<u64>>,
+    /// How many tasks in a row have each passed on a span of their own.
+    generation: u8,
+}
+
 thread_local! {
-    /// The id of the span that the running work was given, and its generation.
-    static INHERITED: Cell<(u64, u8)> = const { Cell::new((0, 0)) };
+    static INHERITED: Cell<Inherited> = const { Cell::new(Inherited { id: None, generation: 0 }) };
 }
 
 /// The process's dispatcher, once it has been seen. `tracing` cannot be asked for it on a thread that
@@ -35,8 +43,7 @@ pub(super) fn is_in_use() -> bool {
 #[derive(Clone, Default)]
 pub(super) struct Captured {
     span: Option<Span>,
-    /// How many tasks in a row have each passed on a span of their own.
-    generation: u8,
+    inherited: Inherited,
     /// The thread's own dispatcher, if it had one.
     dispatch: Option<Dispatch>,
 }
@@ -47,17 +54,38 @@ impl Captured {
         if !is_in_use() {
             return Self::default();
         }
-        let (span, (inherited, generation)) = (Span::current(), INHERITED.get());
-        let is_new = delay.is_some() && span.id().is_some_and(|id| id.into_u64() != inherited);
-        let generation = generation + u8::from(is_new);
-        let is_carried = !span.is_none()
-            && generation <= MOST_GENERATIONS
-            && delay.is_none_or(|delay| delay <= LONGEST_DELAY);
+        let (mut span, mut inherited) = (Some(Span::current()), INHERITED.get());
+        let id = span.as_ref().and_then(id_of);
+        if let Some(delay) = delay {
+            inherited.generation += u8::from(id != inherited.id);
+            inherited.id = id;
+            if inherited.generation > MOST_GENERATIONS || delay > LONGEST_DELAY || id.is_none() {
+                (span, inherited) = (None, Inherited::default());
+            }
+        }
         Self {
-            span: is_carried.then_some(span),
-            generation: if is_carried { generation } else { 0 },
+            span: span.filter(|_| id.is_some()),
+            inherited,
             dispatch: own_dispatch(),
         }
+    }
+
+    /// `None` if it depends on whether two dispatchers are the same, which cannot be asked.
+    pub fn is_current(this: Option<&Self>) -> Option<bool> {
+        if !is_in_use() {
+            return Some(true);
+        }
+        let id = this.and_then(|this| id_of(this.span.as_ref()?));
+        let had_own = this.is_some_and(|this| this.dispatch.is_some());
+        dispatcher::get_default(|dispatch| {
+            let is_same = dispatch
+                .current_span()
+                .id()
+                .map(|id| id.into_non_zero_u64())
+                == id
+                && had_own != is_global(dispatch);
+            (!is_same || !had_own).then_some(is_same)
+        })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -70,8 +98,7 @@ impl Captured {
         let wanted = (self.dispatch.clone()).or_else(|| own_dispatch().map(|_| global()));
         let _dispatch = wanted.as_ref().map(dispatcher::set_default);
         let _span = self.span.as_ref().map(Span::enter);
-        let id = self.span.as_ref().and_then(Span::id);
-        let outer = INHERITED.replace((id.as_ref().map_or(0, Id::into_u64), self.generation));
+        let outer = INHERITED.replace(self.inherited);
         let done = work.run();
         INHERITED.set(outer);
         done
@@ -85,6 +112,10 @@ impl Drop for Captured {
             dispatcher::with_default(dispatch, || drop(span));
         }
     }
+}
+
+fn id_of(span: &Span) -> Option<NonZero<u64>> {
+    span.id().map(|id| id.into_non_zero_u64())
 }
 
 /// The calling thread's dispatcher, unless that is the process's.

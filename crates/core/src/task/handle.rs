@@ -200,6 +200,9 @@ impl<T> TaskHandle<T> {
                 Poll::Pending if limit.has_passed() || give_up() => {
                     Break(Err(TaskError(Kind::TimedOut)))
                 }
+                Poll::Pending if limit == Deadline::Never => {
+                    Continue(self.submission().rescue().min(self.submission().expiry()))
+                }
                 Poll::Pending => Continue(limit.min(self.submission().expiry())),
             })
         };

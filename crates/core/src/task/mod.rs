@@ -37,9 +37,10 @@ pub(crate) use submission::RECHECK;
 pub use submission::Submission;
 
 use crate::Panic;
-use crate::context::Context;
+use crate::context::{Context, on_top};
 use crate::inline_fn::InlineFn;
-use crate::propagation::{self, Captured};
+use crate::pool::PoolCore;
+use crate::propagation::Captured;
 
 /// Work that has not started, as given back by a refusal or by `shutdown_now`.
 ///
@@ -119,12 +120,12 @@ impl Task {
     ///
     /// A panic goes to the task's handle. If there is none, it unwinds from here.
     pub fn run(self) {
-        Holder::host(|holder| self.run_with(holder));
+        Holder::host(|holder| self.run_with(None, holder));
     }
 
     /// Runs the task on top of other code, whose state and cancellation it does not see.
-    pub(crate) fn run_with(self, host: &mut dyn Host) {
-        propagation::hide(|| self.run_hidden(host));
+    pub(crate) fn run_with(self, pool: Option<&PoolCore>, host: &mut dyn Host) {
+        on_top(pool, || self.run_hidden(host));
     }
 
     fn run_hidden(self, host: &mut dyn Host) {

@@ -8,13 +8,13 @@ use std::time::{Duration, Instant};
 use super::cell::{Cancel, CellRef, Claim};
 use super::error::Kind;
 use super::has_expired;
-use crate::context::{Context, with_worker};
+use crate::context::{Context, on_top, with_worker};
 use crate::errand::Errand;
 use crate::idle::Spinner;
 use crate::park::{park_until, thread_waker};
-use crate::pool::Pool;
+use crate::pool::{Pool, STAND_IN_RECHECK};
 use crate::time::Deadline;
-use crate::{RunState, cancel, propagation, stack, sync};
+use crate::{RunState, cancel, stack, sync};
 
 /// How long a free worker gets to take a queued task before its joiner looks again. That worker may
 /// take another task and stay there, and nothing announces it.
@@ -104,9 +104,15 @@ impl<'a> Submission<'a> {
             self.run_on_this_worker();
             return None;
         }
+        let run = self.for_another_thread();
+        Context::with_errands_for(runner, |errands| Some(errands?.post_task(run)))
+    }
+
+    /// Runs the task on the worker that calls the result.
+    fn for_another_thread(self) -> impl Fn() + Send + Sync + 'static {
         let (cell, pool, name) = (self.cell.clone(), self.pool.clone(), self.name.cloned());
         let (origin, deadline) = (self.origin, self.deadline);
-        let run = move || {
+        move || {
             let (cell, pool, name) = (&cell, &pool, name.as_ref());
             Submission {
                 cell,
@@ -116,8 +122,20 @@ impl<'a> Submission<'a> {
                 deadline,
             }
             .run_on_this_worker();
-        };
-        Context::with_errands_for(runner, |errands| Some(errands?.post_task(run)))
+        }
+    }
+
+    /// For an untimed wait: has a stand-in run the task if its fork-join pool has run out of spare
+    /// threads, since they may all be waiting for the calling code. Says when to call this again.
+    pub(crate) fn rescue(self) -> Deadline {
+        let pool = &**self.pool;
+        if !pool.has_spares() || !self.is_queued() || !Context::is_pool_work() {
+            return Deadline::Never;
+        }
+        if pool.is_out_of_threads() {
+            pool.core().start_stand_in(self.for_another_thread());
+        }
+        Deadline::after(STAND_IN_RECHECK)
     }
 
     fn run_on_this_worker(self) {
@@ -131,7 +149,9 @@ impl<'a> Submission<'a> {
             // Waiting could hang, since its holder may be waiting for this worker.
             core.abandon(claim, Kind::Cancelled);
         } else if stack::may_nest() {
-            propagation::hide(|| run_claimed(&**self.pool, claim, self.origin, self.name));
+            on_top(Some(core), || {
+                run_claimed(&**self.pool, claim, self.origin, self.name)
+            });
         } else {
             self.run_on_stand_in(claim);
         }
@@ -142,10 +162,10 @@ impl<'a> Submission<'a> {
     fn run_on_stand_in(self, claim: Claim) {
         let (pool, origin, name) = (self.pool.clone(), self.origin, self.name.cloned());
         let task = move || run_claimed(&*pool, claim, origin, name.as_ref());
-        let runner = with_worker(|worker| worker.expect("this is a worker").core.clone());
+        let runner = self.runner().core();
         if let Err(task) = runner.run_on_stand_in(task) {
             // The rest of the stack may well do, and the alternative is a hang.
-            propagation::hide(task);
+            on_top(Some(runner), task);
         }
     }
 

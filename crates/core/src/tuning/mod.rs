@@ -192,6 +192,10 @@ impl Plan {
             return self.wanted.spawn(builder, body);
         };
         let inherited = self.for_spawner();
+        // A fork-join pool starts threads in the middle of a join, where no user code may run.
+        if crate::context::has_scheduler() {
+            return inherited.run_apart(move || spawner(builder, body))?;
+        }
         if may_use_helper {
             return inherited.run(move || spawner(builder, body));
         }

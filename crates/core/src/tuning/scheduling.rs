@@ -86,11 +86,16 @@ impl Scheduling {
             return job();
         }
         let job = shared(job);
-        let builder = thread::Builder::new().name("pool-helper".into());
-        match self.spawn(builder, job.clone()) {
-            Ok(helper) => helper.join().unwrap_or_else(|panic| resume_unwind(panic)),
-            Err(_) => job(),
-        }
+        self.run_apart(job.clone()).unwrap_or_else(|_| job())
+    }
+
+    /// Runs `job` on a new thread with these settings, and waits for it.
+    pub fn run_apart<T: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> io::Result<T> {
+        let helper = self.spawn(thread::Builder::new().name("pool-helper".into()), job)?;
+        Ok(helper.join().unwrap_or_else(|panic| resume_unwind(panic)))
     }
 }
 

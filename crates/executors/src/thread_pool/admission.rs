@@ -7,9 +7,8 @@ use poolworks_core::const_thread_local;
 use poolworks_core::idle::{Spinner, pause};
 use poolworks_core::pool::WhenFull;
 use poolworks_core::queue::Inbox;
-use poolworks_core::task::{Expiring, Queueing};
-use poolworks_core::time::Deadline;
-use poolworks_core::{ExecutorHandle, Panic, RejectReason, Rejected, RunState, Task, room};
+use poolworks_core::task::Expiring;
+use poolworks_core::{RejectReason, Rejected, RunState, Task};
 
 use super::engine::{Engine, State};
 use super::{Queue, Rejection};
@@ -154,7 +153,7 @@ impl Engine {
                         locked.inbox.push(mem::replace(&mut task, oldest), priority);
                     }
                     drop(locked);
-                    return self.reject(&policy, task, priority, no_thread);
+                    return policy.apply(self, self.refuse(task, no_thread), priority);
                 }
             };
             drop(locked);
@@ -195,33 +194,5 @@ impl Engine {
             Some(error) => self.core.refuse_for_lack_of_thread(task, error),
             None => self.core.refuse(task, RejectReason::Full),
         }
-    }
-
-    fn reject(
-        &self,
-        policy: &Rejection,
-        task: Task,
-        priority: i32,
-        no_thread: Option<io::Error>,
-    ) -> Result<(), Rejected> {
-        match policy {
-            Rejection::Abort => return Err(self.refuse(task, no_thread)),
-            Rejection::Block => return room::wait(self, task, priority, Deadline::Never),
-            Rejection::CallerRuns if self.core.may_run_in_caller() => self.core.run_in_caller(task),
-            // A task that submits its own next step would otherwise nest without end.
-            Rejection::CallerRuns => return self.admit(task, priority, WhenFull::Exceed(u32::MAX)),
-            Rejection::Discard | Rejection::DiscardOldest => self.core.discard(task),
-            Rejection::Custom(handler) => {
-                task.give_back();
-                let pool = ExecutorHandle::new(self.core.pool());
-                let answer = Panic::catch(|| handler(self.refuse(task, no_thread), &pool));
-                // The caller counts only a refusal that reaches it.
-                if !matches!(answer, Ok(Err(_))) {
-                    self.core.count_rejected();
-                }
-                return answer.unwrap_or_else(|panic| panic.resume());
-            }
-        }
-        Ok(())
     }
 }

@@ -19,7 +19,8 @@ use poolworks_core::{Owner, SettingError};
 pub use builder::ThreadPoolBuilder;
 use config::Config;
 use engine::Engine;
-pub use policy::{Queue, Rejection, RejectionHandler};
+pub use policy::Queue;
+pub use poolworks_core::{Rejection, RejectionHandler};
 
 /// A pool of threads behind one queue, like Java's class of the same name.
 ///

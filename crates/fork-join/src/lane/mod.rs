@@ -1,6 +1,6 @@
 //! How one thread's forked work reaches other threads.
 //!
-//! Work is *private* at first: join frames in a list through the owner's stack, and a scope's jobs
+//! Work is *private* at first: join frames in a list through the owner's stack, and a scope's subtasks
 //! in a vector. *Promotion* moves it to the lane's shelf, which a lock guards and from which thieves
 //! take. A lane is armed only if all of it has moved.
 //!
@@ -18,7 +18,7 @@
 //! - L3. The owner stores `head` or `busy`, fences, and loads `trip`. A thief that forces stores
 //!   `trip`, issues the heavy barrier, and loads `head` and `busy`. So the thief sees the owner's
 //!   store, or the owner sees `ASKED` and stops at the lock. Holding the lock, the thief may thus
-//!   walk the frames from `head`, which the owner cannot leave, and if `busy` is clear take the jobs.
+//!   walk the frames from `head`, which the owner cannot leave, and if `busy` is clear take the subtasks.
 //! - L4. `Armed` means that nothing private is hidden: the owner's next push will be promoted. A lane
 //!   becomes `Open` only with an announcement to the pool. So a thread may sleep once it has
 //!   registered for announcements and then seen no offer and no lane that is not `Armed`.
@@ -38,6 +38,7 @@ mod tip;
 use std::marker::PhantomData;
 use std::ptr;
 
+use poolworks_core::pool::Sampler;
 use poolworks_core::queue::TaskQueue;
 use poolworks_core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use poolworks_core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -47,13 +48,17 @@ use poolworks_core::worker::Counter;
 pub(crate) use owner::OwnLane;
 pub(crate) use registry::Lanes;
 pub(crate) use shelf::{Loot, Shelf};
-pub(crate) use tip::{newest_frame, pop_frame, push_frame};
+pub(crate) use tip::{
+    forget_request_to_pause, is_asked_to_pause, newest_frame, pop_frame, push_frame,
+};
 
 use crate::barrier::Barrier;
+use crate::call::CallStats;
 use crate::frame::{FrameRef, Header};
+use crate::job::Job;
 use crate::moment::Moment;
 use crate::node::{Activity, Lineage, Node};
-use crate::scope::{Job, JobStack};
+use crate::scope::{Subtask, SubtaskStack};
 use crate::unbound::Unbound;
 
 use tip::{ASKED, Tip};
@@ -69,7 +74,7 @@ pub(crate) enum Demand {
 #[derive(Clone, Copy)]
 pub(crate) enum Extent {
     Frames,
-    /// The jobs too, but no more than [`PORTION`] forked tasks: each costs the owner a cell.
+    /// The subtasks too, but no more than [`PORTION`] forked tasks: each costs the owner a cell.
     Portion,
     All,
 }
@@ -92,19 +97,24 @@ pub(crate) struct Lane {
     signs: CachePadded<Signs>,
     /// Tasks that this lane's worker has submitted.
     pub tasks: TaskQueue<()>,
+    /// The job of which this lane's thread is the root.
+    own_job: CachePadded<Job>,
+    pub calls: CallStats,
 }
 
 struct Private {
-    jobs: Racy<JobStack>,
-    /// The owner is using `jobs` without the lock.
+    subtasks: Racy<SubtaskStack>,
+    /// The owner is using `subtasks` without the lock.
     busy: AtomicBool,
-    /// Whether `jobs` was empty when last used. Only a hint.
-    has_jobs: std::sync::atomic::AtomicBool,
+    /// Whether `subtasks` was empty when last used. Only a hint.
+    has_subtasks: std::sync::atomic::AtomicBool,
     fenced_trip: AtomicUsize,
     steals: Counter,
+    /// The owner wants its next joins to take the slow path. Only the owner uses it.
+    stays_tripped: std::sync::atomic::AtomicBool,
 }
 
-// SAFETY: jobs are `Send`, and L3 gives one thread at a time access to them.
+// SAFETY: subtasks are `Send`, and L3 gives one thread at a time access to them.
 unsafe impl Sync for Private {}
 
 struct Locked {
@@ -117,14 +127,14 @@ struct Locked {
     demand: Demand,
     request: Request,
     shelf: Shelf,
-    /// Whether the last promotion of jobs was partial.
-    left_jobs_behind: bool,
+    /// Whether the last promotion of subtasks was partial.
+    left_subtasks_behind: bool,
 }
 
 impl Locked {
-    /// Arms the lane after a promotion, unless that left jobs behind (L4).
+    /// Arms the lane after a promotion, unless that left subtasks behind (L4).
     fn arm_if_bare(&mut self) {
-        if !self.left_jobs_behind {
+        if !self.left_subtasks_behind {
             self.demand = Demand::Armed;
         }
     }
@@ -137,19 +147,22 @@ struct Signs {
     /// When the shelf's offers may be stolen, or `Moment::NEVER` if it has none.
     ripe_at: AtomicU64,
     lineage: AtomicU64,
+    /// The job that the lane's work belongs to, if not its own. It changes only while there is none.
+    helped_job: std::sync::atomic::AtomicPtr<Job>,
 }
 
 const OPEN: u64 = u64::MAX - 1;
 const ARMED: u64 = u64::MAX;
 
 impl Lane {
-    pub fn new(index: usize, barrier: Barrier, tasks: TaskQueue<()>) -> Self {
+    pub fn new(index: usize, barrier: Barrier, sampler: impl Fn() -> Option<Sampler>) -> Self {
         let private = Private {
-            jobs: Racy::new(JobStack::default()),
+            subtasks: Racy::new(SubtaskStack::default()),
             busy: AtomicBool::new(false),
-            has_jobs: false.into(),
+            has_subtasks: false.into(),
             fenced_trip: AtomicUsize::new(ASKED),
             steals: Counter::default(),
+            stays_tripped: false.into(),
         };
         let locked = Locked {
             tip: None,
@@ -158,12 +171,13 @@ impl Lane {
             demand: Demand::Armed,
             request: Request(0),
             shelf: Shelf::default(),
-            left_jobs_behind: false,
+            left_subtasks_behind: false,
         };
         let signs = Signs {
             demand: AtomicU64::new(ARMED),
             ripe_at: AtomicU64::new(Moment::NEVER.0),
             lineage: AtomicU64::new(0),
+            helped_job: ptr::null_mut::<Job>().into(),
         };
         let locked = BriefLock::new(locked).into();
         Self {
@@ -172,8 +186,28 @@ impl Lane {
             private: private.into(),
             locked,
             signs: signs.into(),
-            tasks,
+            tasks: TaskQueue::new((), sampler()),
+            own_job: Job::new().into(),
+            calls: CallStats::new(sampler()),
         }
+    }
+
+    /// The job that this lane's thread works for.
+    #[inline]
+    pub fn job(&self) -> &Job {
+        // SAFETY: a job lies in a lane of the same pool, and those are freed together.
+        unsafe { self.signs.helped_job.load(Acquire).as_ref() }.unwrap_or(&self.own_job)
+    }
+
+    /// [`job`](Self::job), for the pool's own lists and threads.
+    pub fn unbound_job(&self) -> Unbound<Job> {
+        // SAFETY: it lives as long as the pool.
+        unsafe { Unbound::new(self.job()) }
+    }
+
+    /// Whether the lane has offers or may hide work. It reads the signs in the order that L4 needs.
+    pub fn may_have_work(&self) -> bool {
+        !self.is_armed() || self.has_offers()
     }
 
     pub fn index(&self) -> usize {
@@ -236,6 +270,7 @@ impl Lane {
     fn set_demand(&self, locked: &mut Locked, demand: Demand) {
         locked.demand = demand;
         let trip = match demand {
+            Demand::Open if self.private.stays_tripped.load(Relaxed) => ASKED,
             Demand::Open => locked.boundary.map_or(usize::MAX, FrameRef::addr),
             _ => ASKED,
         };
@@ -278,11 +313,11 @@ impl Lane {
             Extent::Portion => PORTION,
             Extent::All => usize::MAX,
         };
-        // SAFETY: the owner is not using the jobs, and no other thief has the lock.
+        // SAFETY: the owner is not using the subtasks, and no other thief has the lock.
         unsafe {
-            self.with_jobs(|jobs| {
-                jobs.give_up(most_cells, &mut locked.shelf);
-                locked.left_jobs_behind = !jobs.is_empty();
+            self.with_subtasks(|subtasks| {
+                subtasks.give_up(most_cells, &mut locked.shelf);
+                locked.left_subtasks_behind = !subtasks.is_empty();
             })
         };
         locked.shelf.additions() != before
@@ -290,27 +325,43 @@ impl Lane {
 
     /// # Safety
     ///
-    /// No other thread may be using the jobs.
+    /// No other thread may be using the subtasks.
     #[inline(always)]
-    unsafe fn with_jobs<R>(&self, edit: impl FnOnce(&mut JobStack) -> R) -> R {
-        self.private.jobs.with_mut(|jobs| {
+    unsafe fn with_subtasks<R>(&self, edit: impl FnOnce(&mut SubtaskStack) -> R) -> R {
+        self.private.subtasks.with_mut(|subtasks| {
             // SAFETY: promised by the caller.
-            let jobs = unsafe { &mut *jobs };
-            let result = edit(jobs);
-            self.private.has_jobs.store(!jobs.is_empty(), Relaxed);
+            let subtasks = unsafe { &mut *subtasks };
+            let result = edit(subtasks);
+            self.private
+                .has_subtasks
+                .store(!subtasks.is_empty(), Relaxed);
             result
         })
     }
 
-    /// Takes the oldest offer under `node`, or the oldest of all.
-    pub fn steal(&self, under: Option<&Node>, serial: u64) -> Option<Loot> {
-        self.change(|locked| locked.shelf.take_oldest(under, self, serial))
+    /// Takes the oldest offer under `node`.
+    pub fn steal_under(&self, node: &Node, serial: u64) -> Option<Loot> {
+        self.change(|locked| locked.shelf.take_oldest(Some(node), self, serial))
     }
 
-    /// Shelves a job for a thread that is not running its scope's work.
-    pub fn deposit(&self, job: Job) -> News {
+    /// Takes the oldest offer, if there is one and the thief can `join` its job.
+    pub fn steal(
+        &self,
+        serial: u64,
+        join: impl FnOnce(&Job) -> bool,
+    ) -> Option<(Loot, Unbound<Job>)> {
         self.change(|locked| {
-            locked.shelf.add_jobs(std::iter::once(job));
+            let job =
+                Some(self.unbound_job()).filter(|job| !locked.shelf.is_empty() && join(job))?;
+            let loot = locked.shelf.take_oldest(None, self, serial);
+            Some((loot.expect("the shelf has an offer"), job))
+        })
+    }
+
+    /// Shelves a subtask for a thread that is not running its scope's work.
+    pub fn deposit(&self, subtask: Subtask) -> News {
+        self.change(|locked| {
+            locked.shelf.add_subtasks(std::iter::once(subtask));
             News(Some(locked.shelf.lineage()))
         })
     }
@@ -328,9 +379,20 @@ impl Lane {
         })
     }
 
+    /// Makes the owner take the slow path at its next push, pop or pause point.
+    pub fn ask_to_pause(&self, now: Moment) {
+        if let Some(tip) = self.locked.lock().tip.as_ref() {
+            tip.is_asked_to_pause.store(true, Release);
+        }
+        if self.demand() == Demand::Open {
+            self.ask(now);
+        }
+    }
+
     /// Whether forcing seems worth a barrier.
     pub fn seems_to_hide_work(&self) -> bool {
-        self.private.has_jobs.load(Relaxed) || Self::newest_private(&self.locked.lock()).is_some()
+        self.private.has_subtasks.load(Relaxed)
+            || Self::newest_private(&self.locked.lock()).is_some()
     }
 
     /// Issues one barrier for requests that `ask` has returned, and then forces each lane as the result
@@ -338,13 +400,13 @@ impl Lane {
     pub fn force_all(
         requests: Vec<(&Self, Request)>,
         extent: Extent,
-    ) -> impl Iterator<Item = News> {
+    ) -> impl Iterator<Item = (&Self, News)> {
         let passed = requests
             .first()
             .is_some_and(|(lane, _)| lane.barrier.heavy());
         let requests = requests.into_iter().filter(move |_| passed);
         // SAFETY: the barrier, which is the same for all lanes, has succeeded since each request.
-        requests.map(move |(lane, request)| unsafe { lane.force(request, extent) })
+        requests.map(move |(lane, request)| (lane, unsafe { lane.force(request, extent) }))
     }
 
     /// Promotes in the owner's stead, unless it has answered or is in the middle of a push or pop.
@@ -355,7 +417,7 @@ impl Lane {
     unsafe fn force(&self, request: Request, extent: Extent) -> News {
         self.change(|locked| {
             let unanswered = matches!(locked.demand, Demand::Asked(_)) && locked.request == request;
-            // Acquire: pairs with the Release store that ends `edit_jobs`.
+            // Acquire: pairs with the Release store that ends `edit_subtasks`.
             if !unanswered || self.private.busy.load(Acquire) {
                 return News(None);
             }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use poolworks_core::queue::TaskQueue;
 use poolworks_core::sync::{JoinHandle, model, spawn};
 
 use super::{Extent, Lane, OwnLane, newest_frame, pop_frame, push_frame};
@@ -28,7 +27,7 @@ fn offer(lane: OwnLane, here: impl FnOnce()) -> (bool, bool) {
 /// Runs `owner` on an open lane, while `other` runs on another thread.
 fn against(other: fn(&Lane) -> bool, owner: fn(OwnLane, JoinHandle<bool>)) {
     model(5, move || {
-        let lane = Arc::new(Lane::new(0, Barrier::Fenced, TaskQueue::new((), None)));
+        let lane = Arc::new(Lane::new(0, Barrier::Fenced, || None));
         // SAFETY: the lane is new, and is detached below.
         let own = unsafe { lane.attach(newest_frame(), Activity::default()) };
         assert_eq!(offer(own, || ()), (true, false));
@@ -43,7 +42,7 @@ fn a_thief(victim: &Lane) -> bool {
     let request = victim.ask(Moment::ALREADY).expect("the lane is open");
     let forced = Lane::force_all(vec![(victim, request)], Extent::All);
     assert_eq!(forced.count(), 1);
-    victim.steal(None, 1).is_some()
+    victim.steal(1, |_| true).is_some()
 }
 
 #[test]
@@ -69,10 +68,10 @@ fn a_push_is_seen_by_a_thief_or_announced_to_it() {
 }
 
 #[test]
-fn a_thief_never_touches_the_jobs_while_the_owner_does() {
+fn a_thief_never_touches_the_subtasks_while_the_owner_does() {
     against(a_thief, |lane, thief| {
         for _ in 0..2 {
-            assert!(lane.edit_jobs(|jobs| jobs.is_empty()).0);
+            assert!(lane.edit_subtasks(|subtasks| subtasks.is_empty()).0);
         }
         assert!(!thief.join().unwrap());
     });

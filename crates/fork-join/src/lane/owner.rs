@@ -6,13 +6,13 @@ use std::sync::atomic::compiler_fence;
 use poolworks_core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use poolworks_core::sync::atomic::fence;
 
-use super::tip::{ASKED, Tip};
+use super::tip::{ASKED, Tip, pop_frame};
 use super::{Demand, Extent, Lane, Locked, News};
 use crate::barrier::Barrier;
 use crate::frame::FrameRef;
-use crate::moment::Moment;
+use crate::job::Job;
 use crate::node::Activity;
-use crate::scope::{Job, JobStack, ScopeCore};
+use crate::scope::{ScopeCore, Subtask, SubtaskStack};
 use crate::unbound::Unbound;
 
 /// The owner's side of a lane. It is used only between `attach` and `detach`.
@@ -103,7 +103,7 @@ impl OwnLane {
         self.flushing(Extent::Portion, Locked::arm_if_bare)
     }
 
-    /// Promotes, since the frames pushed from now on belong to `activity`. Jobs may stay private only
+    /// Promotes, since the frames pushed from now on belong to `activity`. Subtasks may stay private only
     /// if every waiter that may run them will also look for that activity's work.
     pub fn switch(&self, activity: Activity, extent: Extent) -> ((), News) {
         self.flushing(extent, |locked| locked.activity = activity)
@@ -116,26 +116,46 @@ impl OwnLane {
             (locked.activity, locked.demand) = (Activity::default(), Demand::Armed);
         });
         Tip::with(|tip| tip.trip.store(ASKED, Relaxed));
+        self.private.stays_tripped.store(false, Relaxed);
         outcome
     }
 
-    /// Lets thieves have the offers at once, for an owner that will not take them back.
-    pub fn expedite(&self) {
-        self.change(|locked| locked.shelf.ripen(Moment::URGENT));
+    /// Says which job the work on this lane belongs to from now on. The lane has none at present.
+    pub fn work_for(&self, job: Option<Unbound<Job>>) {
+        let job = job.as_deref().map_or(std::ptr::null(), std::ptr::from_ref);
+        self.signs.helped_job.store(job.cast_mut(), Release);
     }
 
-    /// Edits the private jobs, normally without the lock (L3), and says whether a thief has asked.
+    /// Makes every push and pop take the slow path, or stops that from the next one on.
+    pub fn stay_tripped(&self, on: bool) {
+        let before = self.private.stays_tripped.load(Relaxed);
+        self.private.stays_tripped.store(on, Relaxed);
+        if on && !before {
+            self.change(|locked| self.set_demand(locked, locked.demand));
+        }
+    }
+
+    /// Undoes the push of `frame`, unless it has been promoted already.
+    pub fn take_back_push(&self, frame: FrameRef) -> bool {
+        self.change(|locked| {
+            (locked.boundary != Some(frame))
+                .then(|| pop_frame(frame))
+                .is_some()
+        })
+    }
+
+    /// Edits the private subtasks, normally without the lock (L3), and says whether a thief has asked.
     /// The caller must then `answer`. `edit` must not run user code.
     #[inline(always)]
     #[must_use]
-    pub fn edit_jobs<R>(&self, edit: impl FnOnce(&mut JobStack) -> R) -> (R, bool) {
+    pub fn edit_subtasks<R>(&self, edit: impl FnOnce(&mut SubtaskStack) -> R) -> (R, bool) {
         let busy = &self.private.busy;
         // Release: a thief that reads any value of `busy` sees the edits made before it.
         busy.store(true, Release);
         compiler_fence(SeqCst); // L3
         let asked = Tip::with(|tip| tip.trip.load(Relaxed)) == ASKED && self.wait_out_thieves();
         // SAFETY: by L3 a thief has either been waited for, or sees `busy` and keeps out.
-        let result = unsafe { self.with_jobs(edit) };
+        let result = unsafe { self.with_subtasks(edit) };
         busy.store(false, Release);
         (result, asked)
     }
@@ -155,12 +175,14 @@ impl OwnLane {
         self.change(|locked| locked.shelf.forget_fork(scope, id));
     }
 
-    /// Makes the newest shelved jobs of `scope` private again, and returns one of them. The caller
+    /// Makes the newest shelved subtasks of `scope` private again, and returns one of them. The caller
     /// is the scope's waiter, or is keeping it from finishing.
-    pub fn take_back_job(&self, scope: &ScopeCore) -> (Option<Job>, News) {
+    pub fn take_back_subtask(&self, scope: &ScopeCore) -> (Option<Subtask>, News) {
         self.answering(|locked| {
             // SAFETY: this is the owner, and the lock keeps thieves out.
-            unsafe { self.with_jobs(|jobs| locked.shelf.take_back_jobs(scope, jobs)) }
+            unsafe {
+                self.with_subtasks(|subtasks| locked.shelf.take_back_subtasks(scope, subtasks))
+            }
         })
     }
 }

@@ -76,12 +76,9 @@ impl Lanes {
         self.iter_from(0)
     }
 
-    /// The steals made from the start, through vacant lanes too.
-    pub fn steals(&self) -> u64 {
+    /// Every lane that has ever been used.
+    pub fn all(&self) -> impl Iterator<Item = &Lane> {
         let slots = self.segments.iter().filter_map(OnceLock::get).flatten();
-        slots
-            .filter_map(OnceLock::get)
-            .map(|lane| lane.steals().get())
-            .sum()
+        slots.filter_map(OnceLock::get).map(|lane| &**lane)
     }
 }

@@ -6,21 +6,21 @@ use super::Lane;
 use crate::frame::{FrameRef, StolenFrame};
 use crate::moment::Moment;
 use crate::node::{Activity, Lineage, Node};
-use crate::scope::{Job, JobStack, ScopeCore};
+use crate::scope::{ScopeCore, Subtask, SubtaskStack};
 use crate::unbound::Unbound;
 
 /// What a thief got.
 #[must_use = "someone waits until it has run"]
 pub(crate) enum Loot {
     Frame(StolenFrame),
-    /// Jobs of one scope. Together they count once in its `pending`.
-    Jobs(Unbound<ScopeCore>, Vec<Job>),
+    /// Subtasks of one scope. Together they count once in its `pending`.
+    Subtasks(Unbound<ScopeCore>, Vec<Subtask>),
 }
 
 #[derive(Default)]
 pub(crate) struct Shelf {
     frames: VecDeque<(FrameRef, Activity)>,
-    /// One for each scope that has jobs here. Each job counts once in its scope's `pending`.
+    /// One for each scope that has subtasks here. Each subtask counts once in its scope's `pending`.
     groups: VecDeque<Group>,
     /// Both are set while there are offers.
     ripe_at: Option<Moment>,
@@ -30,16 +30,16 @@ pub(crate) struct Shelf {
 
 struct Group {
     scope: Unbound<ScopeCore>,
-    jobs: VecDeque<Job>,
+    subtasks: VecDeque<Subtask>,
 }
 
 /// How much memory an empty shelf keeps.
 const KEPT_ENTRIES: usize = 256;
 
 impl Group {
-    /// One job from a small group, where each may be large, and more from a large one.
+    /// One subtask from a small group, where each may be large, and more from a large one.
     fn batch_size(&self) -> usize {
-        (self.jobs.len() / 8).clamp(1, 256)
+        (self.subtasks.len() / 8).clamp(1, 256)
     }
 }
 
@@ -97,24 +97,24 @@ impl Shelf {
         self.groups.iter().rposition(|group| group.scope.is(scope))
     }
 
-    pub fn add_jobs(&mut self, oldest_first: impl Iterator<Item = Job>) {
-        let mut jobs = oldest_first.peekable();
-        while let Some(scope) = jobs.peek().map(Job::scope) {
+    pub fn add_subtasks(&mut self, oldest_first: impl Iterator<Item = Subtask>) {
+        let mut subtasks = oldest_first.peekable();
+        while let Some(scope) = subtasks.peek().map(Subtask::scope) {
             let index = self.group_of(&scope).unwrap_or_else(|| {
                 self.groups.push_back(Group {
                     scope,
-                    jobs: VecDeque::new(),
+                    subtasks: VecDeque::new(),
                 });
                 self.groups.len() - 1
             });
             let group = &mut self.groups[index];
-            let before = group.jobs.len();
-            let run = std::iter::from_fn(|| jobs.next_if(|job| job.scope() == scope));
-            for mut job in run {
-                job.share();
-                group.jobs.push_back(job);
+            let before = group.subtasks.len();
+            let run = std::iter::from_fn(|| subtasks.next_if(|subtask| subtask.scope() == scope));
+            for mut subtask in run {
+                subtask.share();
+                group.subtasks.push_back(subtask);
             }
-            scope.node.add_pending(group.jobs.len() - before);
+            scope.node.add_pending(group.subtasks.len() - before);
             self.note_addition(scope.node.lineage());
         }
     }
@@ -132,28 +132,33 @@ impl Shelf {
         found
     }
 
-    pub fn take_back_jobs(&mut self, scope: &ScopeCore, private: &mut JobStack) -> Option<Job> {
+    pub fn take_back_subtasks(
+        &mut self,
+        scope: &ScopeCore,
+        private: &mut SubtaskStack,
+    ) -> Option<Subtask> {
         let index = self.group_of(scope)?;
         let group = &mut self.groups[index];
         let count = group.batch_size();
         // This cannot finish the scope for anyone but the caller, so nobody needs waking.
         let _ = Node::remove_pending(ScopeCore::node_of(group.scope), count);
-        let newest = group.jobs.pop_back();
-        for job in group.jobs.drain(group.jobs.len() + 1 - count..) {
-            private.push(|| job);
+        let newest = group.subtasks.pop_back();
+        for subtask in group.subtasks.drain(group.subtasks.len() + 1 - count..) {
+            private.push(|| subtask);
         }
         self.drop_group_if_empty(index);
         newest
     }
 
-    /// Removes the job of a forked task that its handle has claimed, if it is near either end of its
+    /// Removes the subtask of a forked task that its handle has claimed, if it is near either end of its
     /// group. Any other waits for a thief or for the scope's end.
     pub fn forget_fork(&mut self, scope: &ScopeCore, id: u64) -> Option<()> {
         let index = self.group_of(scope)?;
-        let Group { scope, jobs } = &mut self.groups[index];
-        let mut ends = (0..jobs.len().min(32)).flat_map(|depth| [jobs.len() - 1 - depth, depth]);
-        let position = ends.find(|&position| jobs[position].runs_cell_of(id))?;
-        jobs.remove(position);
+        let Group { scope, subtasks } = &mut self.groups[index];
+        let mut ends =
+            (0..subtasks.len().min(32)).flat_map(|depth| [subtasks.len() - 1 - depth, depth]);
+        let position = ends.find(|&position| subtasks[position].runs_cell_of(id))?;
+        subtasks.remove(position);
         // The joiner is itself keeping the scope open, so nobody needs waking.
         let _ = Node::remove_pending(ScopeCore::node_of(*scope), 1);
         self.drop_group_if_empty(index);
@@ -161,7 +166,7 @@ impl Shelf {
     }
 
     fn drop_group_if_empty(&mut self, index: usize) {
-        if self.groups[index].jobs.is_empty() {
+        if self.groups[index].subtasks.is_empty() {
             self.groups.remove(index);
             self.note_removal();
         }
@@ -180,7 +185,7 @@ impl Shelf {
             .iter()
             .position(|group| allowed(Some(&group.scope.node)));
         // A scope opened on this lane shares a stack with its frames, where higher means older.
-        // Any other scope's job is what those frames run in.
+        // Any other scope's subtask is what those frames run in.
         let is_older = |frame: usize, group: usize| {
             let scope = self.groups[group].scope;
             scope.home.is(lane) && self.frames[frame].0.addr() > scope.addr()
@@ -194,11 +199,11 @@ impl Shelf {
         let index = group?;
         let group = &mut self.groups[index];
         let (scope, count) = (group.scope, group.batch_size());
-        let jobs = group.jobs.drain(..count).collect();
+        let subtasks = group.subtasks.drain(..count).collect();
         if count > 1 {
             let _ = Node::remove_pending(ScopeCore::node_of(scope), count - 1);
         }
         self.drop_group_if_empty(index);
-        Some(Loot::Jobs(scope, jobs))
+        Some(Loot::Subtasks(scope, subtasks))
     }
 }

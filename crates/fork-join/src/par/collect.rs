@@ -191,14 +191,17 @@ fn build<T, E>(
 
 /// Writes each item's result straight to its place in a new `Vec`. `W` is a strand's scratch state.
 #[inline]
+#[track_caller]
 pub(super) fn try_collect<P: Piece, W, T: Send, E: Send>(
     piece: P,
     init: impl Fn() -> W + Sync,
     map: impl Fn(&mut W, P::Item) -> Result<T, E> + Sync,
 ) -> Result<Vec<T>, E> {
+    let origin = std::panic::Location::caller();
     let count = usize::try_from(piece.count()).expect("a Vec holds at most usize::MAX results");
     build(count, |slots| {
         drive(
+            origin,
             Zip(piece, slots),
             Skip::All,
             |scratch: &mut Option<W>, values: &mut Values<'_, T>, Zip(batch, slots)| {
@@ -211,11 +214,14 @@ pub(super) fn try_collect<P: Piece, W, T: Send, E: Send>(
 }
 
 /// Moves the values of all the lists into one.
+#[track_caller]
 pub(super) fn concat<T: Send>(lists: Vec<Vec<T>>) -> Vec<T> {
+    let origin = std::panic::Location::caller();
     let count = (lists.iter()).try_fold(0_usize, |sum, list| sum.checked_add(list.len()));
     let Ok(vec) = build::<T, Infallible>(count.expect("capacity overflow"), |mut slots| {
         let with_slots = |list: Vec<T>| (slots.take_front(list.len()), list);
         drive(
+            origin,
             Vec::from_iter(lists.into_iter().map(with_slots)).open(&mut Vec::new()),
             Skip::All,
             |(): &mut (), values: &mut Values<'_, T>, batch| {

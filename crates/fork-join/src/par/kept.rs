@@ -62,6 +62,7 @@ impl<T: Send> Kept<T> {
         self.earlier.extend(next.earlier);
     }
 
+    #[track_caller]
     pub fn into_vec(mut self) -> Vec<T> {
         if self.earlier.is_empty() {
             return self.latest;

@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::iter::Sum;
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::panic::Location;
 
 use super::collect::try_collect;
 use super::ending::Skip;
@@ -28,6 +29,7 @@ fn break_on_error<E>(result: Result<(), E>) -> ControlFlow<E> {
 /// poolworks::par::for_each(&mut prices, |price| *price += 1);
 /// assert_eq!(prices, [11, 21, 31]);
 /// ```
+#[track_caller]
 pub fn for_each<S: Source>(source: S, body: impl Fn(S::Item) + Sync) {
     for_each_init(source, || (), move |(), item| body(item));
 }
@@ -49,6 +51,7 @@ pub fn for_each<S: Source>(source: S, body: impl Fn(S::Item) + Sync) {
 /// });
 /// assert_eq!(numbers, [1, 2, 4]);
 /// ```
+#[track_caller]
 pub fn for_each_init<S: Source, W>(
     source: S,
     init: impl Fn() -> W + Sync,
@@ -61,6 +64,7 @@ pub fn for_each_init<S: Source, W>(
 }
 
 /// [`for_each`], which [stops early](super#stopping-early) at an error and returns it.
+#[track_caller]
 pub fn try_for_each<S: Source, E: Send>(
     source: S,
     body: impl Fn(S::Item) -> Result<(), E> + Sync,
@@ -69,12 +73,14 @@ pub fn try_for_each<S: Source, E: Send>(
 }
 
 /// [`try_for_each`], with scratch state as in [`for_each_init`].
+#[track_caller]
 pub fn try_for_each_init<S: Source, W, E: Send>(
     source: S,
     init: impl Fn() -> W + Sync,
     body: impl Fn(&mut W, S::Item) -> Result<(), E> + Sync,
 ) -> Result<(), E> {
     drive(
+        Location::caller(),
         source.open(&mut S::Storage::default()),
         Skip::All,
         move |scratch: &mut Option<W>, (), batch| {
@@ -92,12 +98,14 @@ pub fn try_for_each_init<S: Source, W, E: Send>(
 /// assert_eq!(poolworks::par::map(1..=4, |n| n * n), [1, 4, 9, 16]);
 /// ```
 #[must_use = "use `for_each` for a loop without results"]
+#[track_caller]
 pub fn map<S: Source, T: Send>(source: S, body: impl Fn(S::Item) -> T + Sync) -> Vec<T> {
     map_init(source, || (), move |(), item| body(item))
 }
 
 /// [`map`], with scratch state as in [`for_each_init`].
 #[must_use = "use `for_each_init` for a loop without results"]
+#[track_caller]
 pub fn map_init<S: Source, W, T: Send>(
     source: S,
     init: impl Fn() -> W + Sync,
@@ -117,6 +125,7 @@ pub fn map_init<S: Source, W, T: Send>(
 /// assert_eq!(par::try_map(&["1", "2"], |text| text.parse::<u8>()), Ok(vec![1, 2]));
 /// assert!(par::try_map(&["1", "two"], |text| text.parse::<u8>()).is_err());
 /// ```
+#[track_caller]
 pub fn try_map<S: Source, T: Send, E: Send>(
     source: S,
     body: impl Fn(S::Item) -> Result<T, E> + Sync,
@@ -125,6 +134,7 @@ pub fn try_map<S: Source, T: Send, E: Send>(
 }
 
 /// [`try_map`], with scratch state as in [`for_each_init`].
+#[track_caller]
 pub fn try_map_init<S: Source, W, T: Send, E: Send>(
     source: S,
     init: impl Fn() -> W + Sync,
@@ -141,6 +151,7 @@ pub fn try_map_init<S: Source, W, T: Send, E: Send>(
 /// assert_eq!(halves, [1, 2, 3]);
 /// ```
 #[must_use = "use `for_each` for a loop without results"]
+#[track_caller]
 pub fn filter_map<S: Source, T: Send>(
     source: S,
     body: impl Fn(S::Item) -> Option<T> + Sync,
@@ -150,6 +161,7 @@ pub fn filter_map<S: Source, T: Send>(
 
 /// [`filter_map`], with scratch state as in [`for_each_init`].
 #[must_use = "use `for_each_init` for a loop without results"]
+#[track_caller]
 pub fn filter_map_init<S: Source, W, T: Send>(
     source: S,
     init: impl Fn() -> W + Sync,
@@ -161,6 +173,7 @@ pub fn filter_map_init<S: Source, W, T: Send>(
 }
 
 /// [`filter_map`], which [stops early](super#stopping-early) at an error and returns it.
+#[track_caller]
 pub fn try_filter_map<S: Source, T: Send, E: Send>(
     source: S,
     body: impl Fn(S::Item) -> Result<Option<T>, E> + Sync,
@@ -169,12 +182,14 @@ pub fn try_filter_map<S: Source, T: Send, E: Send>(
 }
 
 /// [`try_filter_map`], with scratch state as in [`for_each_init`].
+#[track_caller]
 pub fn try_filter_map_init<S: Source, W, T: Send, E: Send>(
     source: S,
     init: impl Fn() -> W + Sync,
     body: impl Fn(&mut W, S::Item) -> Result<Option<T>, E> + Sync,
 ) -> Result<Vec<T>, E> {
     let kept = drive(
+        Location::caller(),
         source.open(&mut S::Storage::default()),
         Skip::All,
         move |scratch: &mut Option<W>, kept: &mut Kept<T>, batch| {
@@ -203,6 +218,7 @@ pub fn try_filter_map_init<S: Source, W, T: Send, E: Send>(
 /// assert_eq!(digits, "0123456789");
 /// ```
 #[must_use = "use `for_each_init` for a loop without results"]
+#[track_caller]
 pub fn fold<S: Source, A: Send>(
     source: S,
     init: impl Fn() -> A + Sync,
@@ -223,6 +239,7 @@ pub fn fold<S: Source, A: Send>(
 }
 
 /// [`fold`], which [stops early](super#stopping-early) at an error and returns it.
+#[track_caller]
 pub fn try_fold<S: Source, A: Send, E: Send>(
     source: S,
     init: impl Fn() -> A + Sync,
@@ -247,6 +264,7 @@ pub fn try_fold<S: Source, A: Send, E: Send>(
 /// assert_eq!(poolworks::par::reduce(&[3, 9, 4], Ord::max), Some(&9));
 /// ```
 #[must_use]
+#[track_caller]
 pub fn reduce<S: Source<Item: Send>>(
     source: S,
     reduce: impl Fn(S::Item, S::Item) -> S::Item + Sync,
@@ -269,6 +287,7 @@ pub fn reduce<S: Source<Item: Send>>(
 /// assert_eq!(poolworks::par::sum(&["one", "three"], |word| word.len()), 8);
 /// ```
 #[must_use]
+#[track_caller]
 pub fn sum<S: Source, T: Sum + Send>(source: S, term: impl Fn(S::Item) -> T + Sync) -> T {
     let total = accumulate(
         source.open(&mut S::Storage::default()),
@@ -282,12 +301,14 @@ pub fn sum<S: Source, T: Sum + Send>(source: S, term: impl Fn(S::Item) -> T + Sy
 }
 
 /// Drives a loop whose accumulator is passed by value, and is `None` before the first item.
+#[track_caller]
 fn accumulate<P: Piece, A: Send, E: Send>(
     piece: P,
     add_batch: impl Fn(Option<A>, P) -> Result<Option<A>, E> + Sync,
     reduce: impl Fn(A, A) -> A + Sync,
 ) -> Result<Option<A>, E> {
     drive(
+        Location::caller(),
         piece,
         Skip::All,
         move |(): &mut (), so_far: &mut Option<A>, batch| {
@@ -307,6 +328,7 @@ fn accumulate<P: Piece, A: Send, E: Send>(
 /// assert_eq!(root, Some(1001));
 /// ```
 #[must_use]
+#[track_caller]
 pub fn find_first<S: Source<Item: Send>>(
     source: S,
     test: impl Fn(&S::Item) -> bool + Sync,
@@ -330,6 +352,7 @@ pub fn find_first<S: Source<Item: Send>>(
 
 /// Some item that passes `test`. All threads stop as soon as one has found it.
 #[must_use]
+#[track_caller]
 pub fn find_any<S: Source<Item: Send>>(
     source: S,
     test: impl Fn(&S::Item) -> bool + Sync,
@@ -337,6 +360,7 @@ pub fn find_any<S: Source<Item: Send>>(
     find(source.open(&mut S::Storage::default()), Skip::All, test)
 }
 
+#[track_caller]
 fn find<P: Piece<Item: Send>>(
     piece: P,
     skip: Skip,
@@ -345,5 +369,5 @@ fn find<P: Piece<Item: Send>>(
     let search = move |(): &mut (), (): &mut (), batch: P| {
         batch.items().find(&test).map_or(Continue(()), Break)
     };
-    drive(piece, skip, search, |(), ()| ()).err()
+    drive(Location::caller(), piece, skip, search, |(), ()| ()).err()
 }

@@ -2,13 +2,15 @@
 
 use std::cmp::Ordering;
 use std::mem;
+use std::panic::Location;
 
 use super::merge_sort::merge_sort;
 use super::quicksort::quicksort;
 use super::scan::is_sorted;
 use super::{chunks_mut, find_any, for_each, zip};
+use crate::call::participate;
 use crate::current_parallelism;
-use crate::seat::participate;
+use crate::join::pause_point;
 
 /// One thread sorts this many elements by itself, however many threads there are.
 pub(super) const SMALLEST_PART: usize = 2048;
@@ -25,17 +27,21 @@ pub(super) const SMALLEST_PART: usize = 2048;
 /// poolworks::par::sort(&mut words);
 /// assert_eq!(words, ["apple", "fig", "pear"]);
 /// ```
+#[track_caller]
 pub fn sort<T: Ord + Send>(slice: &mut [T]) {
     sort_by(slice, T::cmp);
 }
 
 /// [`sort`], in the order given by `compare`.
+#[track_caller]
 pub fn sort_by<T: Send>(slice: &mut [T], compare: impl Fn(&T, &T) -> Ordering + Sync) {
+    let compare = with_pause_point(compare);
     let alone = |slice: &mut [T]| slice.sort_by(&compare);
     share(slice, &compare, Ordering::is_gt, alone, merge_sort);
 }
 
 /// [`sort`], by a key that is computed for each comparison.
+#[track_caller]
 pub fn sort_by_key<T: Send, K: Ord>(slice: &mut [T], key: impl Fn(&T) -> K + Sync) {
     sort_by(slice, move |a, b| key(a).cmp(&key(b)));
 }
@@ -44,6 +50,7 @@ pub fn sort_by_key<T: Send, K: Ord>(slice: &mut [T], key: impl Fn(&T) -> K + Syn
 ///
 /// It needs no copy of the slice, and is usually faster than [`sort`]; the rest is as there.
 /// Elements must be `Sync`, because several threads compare them with one pivot.
+#[track_caller]
 pub fn sort_unstable<T: Ord + Send + Sync>(slice: &mut [T]) {
     sort_unstable_by(slice, T::cmp);
 }
@@ -56,28 +63,41 @@ pub fn sort_unstable<T: Ord + Send + Sync>(slice: &mut [T]) {
 /// poolworks::par::sort_unstable_by(&mut readings, f64::total_cmp);
 /// assert_eq!(readings, [-1.0, 0.25, 2.5]);
 /// ```
+#[track_caller]
 pub fn sort_unstable_by<T: Send + Sync>(
     slice: &mut [T],
     compare: impl Fn(&T, &T) -> Ordering + Sync,
 ) {
+    let compare = with_pause_point(compare);
     let alone = |slice: &mut [T]| quicksort(slice, 1, &compare);
     share(slice, &compare, Ordering::is_ge, alone, quicksort);
 }
 
 /// [`sort_unstable`], by a key that is computed for each comparison.
+#[track_caller]
 pub fn sort_unstable_by_key<T: Send + Sync, K: Ord>(slice: &mut [T], key: impl Fn(&T) -> K + Sync) {
     sort_unstable_by(slice, move |a, b| key(a).cmp(&key(b)));
+}
+
+/// A thread's part of a sort can take seconds, and has no join at which to make way for another job.
+fn with_pause_point<T>(compare: impl Fn(&T, &T) -> Ordering) -> impl Fn(&T, &T) -> Ordering {
+    #[inline(always)]
+    move |a, b| {
+        pause_point();
+        compare(a, b)
+    }
 }
 
 /// Sorts with `together`, which is told the number of threads, where that can pay.
 ///
 /// `reversible` says how each element must compare with the next for reversal to sort the slice.
+#[track_caller]
 fn share<T: Send, F: Fn(&T, &T) -> Ordering + Sync>(
     slice: &mut [T],
     compare: &F,
     reversible: impl Fn(Ordering) -> bool + Sync,
-    alone: impl FnOnce(&mut [T]),
-    together: impl FnOnce(&mut [T], usize, &F),
+    alone: impl FnOnce(&mut [T]) + Send,
+    together: impl FnOnce(&mut [T], usize, &F) + Send,
 ) {
     if size_of::<T>() == 0 {
         return;
@@ -85,7 +105,7 @@ fn share<T: Send, F: Fn(&T, &T) -> Ordering + Sync>(
     if slice.len() <= SMALLEST_PART {
         return alone(slice);
     }
-    participate(|| match current_parallelism() {
+    participate(Location::caller(), || match current_parallelism() {
         1 => alone(slice),
         _ if is_ordered(slice, |a, b| compare(a, b).is_le()) => {}
         _ if is_ordered(slice, |a, b| reversible(compare(a, b))) => reverse(slice),

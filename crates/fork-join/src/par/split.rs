@@ -14,8 +14,9 @@ use std::ops::Range;
 
 use super::ending::{Ending, Skip, Stopped};
 use super::source::Piece;
+use crate::call::participate;
+use crate::job::Origin;
 use crate::join::{Offered, offer};
-use crate::seat::participate;
 use crate::{RecursiveTask, current_parallelism};
 
 /// The most items that go in one batch.
@@ -41,6 +42,7 @@ fn round_half(count: u64) -> u64 {
 /// `append` adds a stolen strand's result likewise. A default `O` is the result of no items.
 #[inline]
 pub(super) fn drive<P: Piece, W: Default, O: Default + Send, B: Send>(
+    origin: Origin,
     piece: P,
     skip: Skip,
     run: impl Fn(&mut W, &mut O, P) -> ControlFlow<B> + Sync,
@@ -49,7 +51,7 @@ pub(super) fn drive<P: Piece, W: Default, O: Default + Send, B: Send>(
     if piece.count() == 0 {
         return Ok(O::default());
     }
-    participate(|| {
+    participate(origin, || {
         let shared = Loop {
             run: &run,
             append: &append,

@@ -3,9 +3,9 @@
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use poolworks_core::SettingError;
 use poolworks_core::pool::{PoolCore, PoolRef};
 use poolworks_core::settings::Settings;
+use poolworks_core::{Rejection, SettingError, stack};
 
 use super::ForkJoinPool;
 use super::engine::{Config, Engine};
@@ -17,10 +17,12 @@ const DEFAULT_STACK_SIZE: usize = 8 << 20;
 
 static GLOBAL: OnceLock<ForkJoinPool> = OnceLock::new();
 
-/// Builds a [`ForkJoinPool`]. Its threads have 8 MiB of stack unless `stack_size` says otherwise.
+/// Builds a [`ForkJoinPool`]. Its threads have 8 MiB of stack unless `stack_size` says otherwise,
+/// and never less than `RUST_MIN_STACK`.
 ///
 /// A caller of `invoke` normally does the work itself, in an idle worker's place. A pool with its
-/// own stack size, nice level, affinity, spawner or thread hooks always uses its own threads.
+/// own stack size, nice level, affinity, spawner or thread hooks always uses its own threads, as does
+/// one that is [`workers_only`](Self::workers_only).
 #[derive(Clone, Debug)]
 #[must_use = "nothing happens until `build` is called"]
 pub struct ForkJoinBuilder {
@@ -28,6 +30,9 @@ pub struct ForkJoinBuilder {
     parallelism: Option<usize>,
     max_spares: usize,
     keep_alive: Duration,
+    workers_only: bool,
+    queue_capacity: Option<usize>,
+    rejection: Rejection,
 }
 
 impl Default for ForkJoinBuilder {
@@ -37,6 +42,9 @@ impl Default for ForkJoinBuilder {
             parallelism: None,
             max_spares: Self::DEFAULT_MAX_SPARES,
             keep_alive: Self::DEFAULT_KEEP_ALIVE,
+            workers_only: false,
+            queue_capacity: None,
+            rejection: Rejection::default(),
         }
     }
 }
@@ -47,6 +55,13 @@ pub(super) fn check_parallelism(parallelism: usize) -> Result<usize, SettingErro
     valid
         .then_some(parallelism)
         .ok_or_else(|| SettingError::new("parallelism", rule()))
+}
+
+pub(super) fn check_capacity(capacity: Option<usize>) -> Result<Option<usize>, SettingError> {
+    match capacity {
+        Some(0) => Err(SettingError::new("queue_capacity", "must be at least 1")),
+        _ => Ok(capacity),
+    }
 }
 
 /// The global pool, with the default settings if it has not been built yet.
@@ -81,6 +96,41 @@ impl ForkJoinBuilder {
         self
     }
 
+    /// Keeps all work off the callers of `invoke`, and of the free functions if this is the global
+    /// pool. Use it for code that must not run on an async runtime's thread. The caller still blocks,
+    /// and the body of a scope still runs on it.
+    ///
+    /// ```
+    /// let pool = poolworks_fork_join::ForkJoinPool::builder().workers_only(true).build()?;
+    /// let this_thread = || std::thread::current().id();
+    /// assert_ne!(pool.invoke(this_thread), this_thread());
+    /// # Ok::<(), poolworks_core::SettingError>(())
+    /// ```
+    pub fn workers_only(mut self, on: bool) -> Self {
+        self.workers_only = on;
+        self
+    }
+
+    /// How many submitted tasks may wait. By default there is no limit. Forked work and calls of
+    /// `invoke` take no room, and are never refused.
+    ///
+    /// ```
+    /// # use poolworks_core::Rejection;
+    /// let builder = poolworks_fork_join::ForkJoinPool::builder();
+    /// let pool = builder.queue_capacity(1000).rejection(Rejection::DiscardOldest).build()?;
+    /// # Ok::<(), poolworks_core::SettingError>(())
+    /// ```
+    pub fn queue_capacity(mut self, capacity: impl Into<Option<usize>>) -> Self {
+        self.queue_capacity = capacity.into();
+        self
+    }
+
+    /// What happens to a task for which there is no room. The default is [`Rejection::Abort`].
+    pub fn rejection(mut self, policy: Rejection) -> Self {
+        self.rejection = policy;
+        self
+    }
+
     poolworks_core::common_settings!();
 
     /// Builds the pool. Its threads start when there is work for them.
@@ -111,6 +161,7 @@ impl ForkJoinBuilder {
     #[doc(hidden)]
     pub fn check(&self) -> Result<(), SettingError> {
         self.parallelism.map(check_parallelism).transpose()?;
+        check_capacity(self.queue_capacity)?;
         if self.max_spares > MAX_PARALLELISM {
             let rule = format!("must be at most {MAX_PARALLELISM}, not {}", self.max_spares);
             return Err(SettingError::new("max_spares", rule));
@@ -128,21 +179,29 @@ impl ForkJoinBuilder {
         let cpus = *FIRST_ANSWER.get_or_init(ask);
         let parallelism = check_parallelism(self.parallelism.unwrap_or_else(ask))?;
         self.check()?;
+        let least_stack = stack::stated_minimum().unwrap_or(0);
         let config = Config {
             max_spares: self.max_spares,
             keep_alive: self.keep_alive,
-            has_special_threads: self.settings.customises_threads(),
+            has_special_threads: self.workers_only
+                || self.settings.customises_threads()
+                || least_stack > DEFAULT_STACK_SIZE,
             is_global,
             cpus,
             barrier: Barrier::for_process(),
         };
-        self.settings.stack_size.get_or_insert(DEFAULT_STACK_SIZE);
+        self.settings.check()?;
+        let stack_size = self.settings.stack_size.unwrap_or(DEFAULT_STACK_SIZE);
+        self.settings.stack_size = Some(stack_size.max(least_stack));
         if is_global {
             self.settings
                 .name
                 .get_or_insert_with(|| "fork-join-global".into());
         }
         let engine = PoolCore::build(self.settings, |core| Engine::new(core, parallelism, config))?;
+        engine.change_gate(|gate| {
+            (gate.capacity, gate.rejection) = (self.queue_capacity, self.rejection)
+        });
         Ok(ForkJoinPool {
             engine: PoolRef::own(engine),
         })

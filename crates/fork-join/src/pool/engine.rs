@@ -1,26 +1,26 @@
 //! The state that a fork-join pool's threads share, and who gets woken for what.
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use poolworks_core::context::with_worker;
-use poolworks_core::idle::{IdleList, Spinner};
+use poolworks_core::idle::Spinner;
 use poolworks_core::pool::{Pool, PoolCore, WhenFull};
 use poolworks_core::queue::{Locked, TaskQueue};
+use poolworks_core::room::Backlog;
 use poolworks_core::sync::CachePadded;
 use poolworks_core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use poolworks_core::sync::atomic::{AtomicUsize, fence};
-use poolworks_core::task::Queueing;
+use poolworks_core::sync::atomic::{AtomicBool, AtomicUsize, fence};
 use poolworks_core::worker::{Counter, Retired, Worker};
-use poolworks_core::{RejectReason, Rejected, RunState, Stats, Task};
+use poolworks_core::{Rejected, Rejection, RunState, Stats, Task, WorkerStats};
 
-use super::occupancy::{Occupancy, Urgency};
+use super::admission::Gate;
+use super::occupancy::{Occupancy, Summons, Urgency};
+use super::permits::Permits;
 use crate::barrier::Barrier;
 use crate::lane::{Lane, Lanes, News};
-use crate::moment::Moment;
 use crate::node::Node;
-use crate::seat::{Role, Seat};
+use crate::seat::{self, Entry, Role, Seat};
 use crate::unbound::Unbound;
 use crate::waiters::Waiters;
 
@@ -41,8 +41,11 @@ pub(crate) struct Engine {
     /// `Relaxed`: a change is followed by a wake-up of every idle worker.
     parallelism: AtomicUsize,
     pub occupancy: CachePadded<Occupancy>,
+    pub(super) permits: CachePadded<Permits>,
+    /// Whether the injector has a capacity. `Relaxed`: a stale value bounds one task more or less.
+    pub(super) is_bounded: AtomicBool,
     /// Tasks from outside, and tasks with handles. Workers go idle and retire under its lock.
-    pub(super) injector: TaskQueue<IdleList>,
+    pub(super) injector: TaskQueue<Gate>,
     lanes: Lanes,
     /// The lanes of callers that came after shutdown, which workers never look at.
     late_lanes: Lanes,
@@ -55,7 +58,9 @@ pub(crate) struct Engine {
 impl Engine {
     pub(super) fn new(core: Arc<PoolCore>, parallelism: usize, config: Config) -> Self {
         Self {
-            injector: TaskQueue::new(IdleList::default(), core.sampler()),
+            injector: TaskQueue::new(Gate::default(), core.sampler()),
+            permits: Default::default(),
+            is_bounded: AtomicBool::new(false),
             core,
             config,
             parallelism: AtomicUsize::new(parallelism),
@@ -74,10 +79,15 @@ impl Engine {
         self.parallelism.load(Relaxed)
     }
 
-    /// How many places there are: `parallelism`, unless parked waiters hold them all.
     #[inline]
-    pub fn places(&self) -> usize {
-        self.parallelism().max(self.waiters.places() + 1)
+    pub fn has_free_permit(&self) -> bool {
+        self.occupancy.census().places_taken() < self.parallelism()
+    }
+
+    /// Whether the pool's work must run on its own threads.
+    #[inline]
+    pub fn has_special_threads(&self) -> bool {
+        self.config.has_special_threads
     }
 
     pub(super) fn set_parallelism(&self, parallelism: usize) {
@@ -95,9 +105,8 @@ impl Engine {
     }
 
     pub fn acquire_lane(&self, role: Role) -> &Lane {
-        let tasks = || TaskQueue::new((), self.core.sampler());
-        self.lanes(role)
-            .acquire(|index| Lane::new(index, self.config.barrier, tasks()))
+        let new = |index| Lane::new(index, self.config.barrier, || self.core.sampler());
+        self.lanes(role).acquire(new)
     }
 
     pub fn count_barrier(&self) {
@@ -114,58 +123,64 @@ impl Engine {
         }
     }
 
+    /// The role of a thread that comes to call a free function.
+    pub fn guest_role(&self) -> Role {
+        match self.has_special_threads() {
+            true if !self.core.is_own_worker() => Role::Stranger,
+            _ => Role::Caller,
+        }
+    }
+
     /// Counts a thread that calls the free `join` or a loop. It takes a place only if one is free.
-    pub fn admit_guest(&self) -> (Role, bool) {
-        let has_place = self.occupancy.enter_with_place(self.places());
-        if has_place {
-            (Role::Caller, true)
-        } else {
-            self.admit_aside(Role::Caller)
+    pub fn admit_guest(&self) -> Entry {
+        let role = self.guest_role();
+        if role == Role::Stranger {
+            return self.admit_aside(role);
         }
-    }
-
-    /// Counts a thread that takes no place, in a pool that cannot terminate meanwhile.
-    pub fn admit_aside(&self, role: Role) -> (Role, bool) {
-        if role != Role::Late {
-            self.occupancy.enter_aside();
-        }
-        (role, role == Role::Late)
-    }
-
-    /// Counts a thread that calls `invoke` or `scope`, unless it is too late.
-    pub(super) fn admit_caller(&self, wants_place: bool) -> (Role, bool) {
-        let role = self.caller_role();
-        let has_place = wants_place && role == Role::Caller && self.await_place();
+        let has_place = self.occupancy.enter_with_place(self.parallelism());
         if !has_place {
             self.occupancy.enter_aside();
         }
+        Entry::running(role, has_place)
+    }
+
+    /// Counts a thread that takes no place, in a pool that cannot terminate meanwhile.
+    pub fn admit_aside(&self, role: Role) -> Entry {
+        if role == Role::Late {
+            return Entry::running(role, true);
+        }
+        self.occupancy.enter_aside();
+        Entry::detached(role)
+    }
+
+    /// Counts a thread that calls `invoke` or `scope`, unless it is too late.
+    pub(super) fn admit_caller(&self, wants_place: bool) -> Entry {
+        let role = self.caller_role();
+        let has_place = wants_place && role == Role::Caller && self.await_place();
+        let entry = match has_place {
+            true => Entry::running(role, true),
+            false => self.admit_aside(role),
+        };
         // Shutdown stores the state, fences, and reads the occupancy. Without the fences the pool
         // could terminate with this caller inside.
         fence(SeqCst);
         if self.core.state() == RunState::Running {
-            return (role, has_place);
+            return entry;
         }
         self.leave(has_place);
-        (Role::Late, true)
+        self.admit_aside(Role::Late)
     }
 
     /// Takes a place, allowing a moment for short calls to end: that beats a hand-off to a worker.
     fn await_place(&self) -> bool {
-        let enter = || self.occupancy.enter_with_place(self.places());
+        let enter = || self.occupancy.enter_with_place(self.parallelism());
         enter() || Spinner::with_local(|spinner| spinner.spin_until(enter))
-    }
-
-    /// Whether a worker will come for the offers on a shelf. It starts one if there is none.
-    pub fn can_count_on_workers(&self) -> bool {
-        // Under the lock, since the last worker retires under it, and only if it sees no offer.
-        let has_worker = || (self.injector.inbox(), self.core.workers() > 0).1;
-        has_worker() || self.start_first_worker().is_ok()
     }
 
     /// Counts a caller out.
     pub fn leave(&self, has_place: bool) {
         let census = self.occupancy.leave(has_place);
-        if has_place && census.is_wanted() {
+        if has_place && census.is_contested() {
             self.summon_if_needed();
         }
         if census.is_empty() {
@@ -186,52 +201,103 @@ impl Engine {
     /// Counts one piece of a node's work as done.
     pub fn finish(&self, node: Unbound<Node>) {
         if let Some(key) = Node::remove_pending(node, 1) {
-            self.waiters.wake_finished(key);
+            self.waiters.wake_finished(key, self);
         }
     }
 
-    /// Tells parked waiters and idle workers of forked work on the lane of a thread with `role`.
-    pub fn announce(&self, news: News, role: Role) {
-        if let Some(lineage) = news.0 {
-            self.waiters.wake_helpers(lineage);
-            if role != Role::Late {
-                self.summon(Urgency::Soon);
-            }
+    /// Tells parked waiters and idle workers of forked work on `lane`, whose thread has `role`.
+    pub fn announce(&self, news: News, lane: &Lane, role: Role) {
+        let Some(lineage) = news.0 else { return };
+        fence(SeqCst); // W1 in `waiters`, and G5 in `permits`
+        self.waiters.wake_helpers(lineage, self);
+        if role != Role::Late
+            && let Some(urgency) = self.urgency_of(lane)
+            && self.summon(urgency) == Summons::NoPlace
+            && self.queue_if_unattended(lane)
+        {
+            self.summon(Urgency::Now);
         }
+    }
+
+    /// How soon work on `lane` needs a worker, if at all.
+    pub(super) fn urgency_of(&self, lane: &Lane) -> Option<Urgency> {
+        let headcount = lane.job().headcount();
+        match headcount.members() < self.parallelism() {
+            true => Some(Urgency::Soon),
+            false => (headcount.waiting() > 0).then_some(Urgency::IfStalled),
+        }
+    }
+
+    /// Queues the job of a lane that may have work, if it is open and has no running thread.
+    fn queue_if_unattended(&self, lane: &Lane) -> bool {
+        let headcount = lane.job().headcount();
+        let is_unattended = headcount.running() == 0 && headcount.members() < self.parallelism();
+        if is_unattended {
+            self.queue_job(lane.unbound_job());
+        }
+        is_unattended
     }
 
     /// Sees to it that a worker will look for work.
     #[inline]
-    pub fn summon(&self, urgency: Urgency) {
-        if self.occupancy.summon(|| self.places(), urgency) {
-            self.wake_or_start();
+    pub(super) fn summon(&self, urgency: Urgency) -> Summons {
+        let outcome = self.occupancy.summon(|| self.parallelism(), urgency);
+        match outcome {
+            Summons::NeedsWorker => self.wake_or_start(),
+            Summons::NoPlace if urgency == Urgency::Now => self.ask_wide_jobs_to_pause(),
+            _ => {}
+        }
+        outcome
+    }
+
+    /// Looks at all that waits for a permit, and sees to each.
+    pub fn summon_if_needed(&self) {
+        fence(SeqCst); // O3
+        let mut urgency = self.has_waiting_job().then_some(Urgency::Now);
+        let must_queue = urgency.is_some() || !self.has_free_permit();
+        for lane in self.lanes.iter().filter(|lane| lane.may_have_work()) {
+            let is_queued = must_queue && self.queue_if_unattended(lane);
+            urgency = urgency.max(is_queued.then_some(Urgency::Now).or(self.urgency_of(lane)));
+        }
+        if self.grant_permits() {
+            self.ask_wide_jobs_to_pause();
+        }
+        // The last place may have gone meanwhile, to a thread that will not look here.
+        if let Some(urgency) = urgency
+            && self.summon(urgency) == Summons::NoPlace
+            && !must_queue
+            && urgency == Urgency::Soon
+        {
+            self.summon_if_needed();
         }
     }
 
-    pub fn summon_if_needed(&self) {
-        fence(SeqCst); // O3
-        let is_waiting =
-            |lane: &Lane| !lane.tasks.looks_empty() || lane.ripe_at() == Moment::URGENT;
-        if !self.injector.looks_empty() || self.lanes.iter().any(is_waiting) {
-            self.summon(Urgency::Now);
-        } else if self
-            .lanes
-            .iter()
-            .any(|lane| !lane.is_armed() || lane.has_offers())
-        {
-            self.summon(Urgency::Soon);
-        }
+    fn thread_limit(&self) -> usize {
+        self.parallelism() + self.config.max_spares
+    }
+
+    /// Whether a free permit would find a thread.
+    pub(super) fn can_get_thread(&self) -> bool {
+        self.core.workers() < self.thread_limit()
+            || self.occupancy.census().searchers() > 0
+            || !self.injector.inbox().idle.is_empty()
+    }
+
+    /// Whether a place is free although the last summons had no effect.
+    pub(super) fn is_summons_unanswered(&self) -> bool {
+        let census = self.occupancy.census();
+        census.places_taken() < self.parallelism() && census.searchers() == 0 && census.is_wanted()
     }
 
     /// Finds a thread for the searcher that has just been counted.
     #[cold]
-    fn wake_or_start(&self) {
+    pub(super) fn wake_or_start(&self) {
         loop {
-            let call = self.injector.inbox().call();
+            let call = self.injector.inbox().idle.call();
             if call.has_worker() {
                 return;
             }
-            let limit = self.parallelism() + self.config.max_spares;
+            let limit = self.thread_limit();
             let Err(refusal) = self.core.start_worker(limit, None) else {
                 return;
             };
@@ -246,9 +312,9 @@ impl Engine {
 
     /// Takes back the count of a searcher for which there is no thread. Says `false` if a worker has
     /// gone idle meanwhile: it relied on that searcher, and must take its part.
-    fn give_up_searcher(&self) -> bool {
+    pub(super) fn give_up_searcher(&self) -> bool {
         let inbox = self.injector.inbox();
-        let nobody = IdleList::is_empty(&inbox);
+        let nobody = inbox.idle.is_empty();
         if nobody {
             self.occupancy.remove_searcher(false);
             self.occupancy.set_wanted();
@@ -258,63 +324,15 @@ impl Engine {
 
     pub(super) fn wake_all(&self) {
         let mut inbox = self.injector.inbox();
-        let calls = inbox.call_all();
+        let calls = inbox.idle.call_all();
         self.occupancy.add_searchers(calls.len());
         drop((inbox, calls));
     }
 
     /// Whether nothing is queued or running. A lane's queue is empty unless its worker is counted in
     /// the occupancy, and the lock keeps tasks from moving between the injector and a worker.
-    pub(super) fn is_quiescent(&self, injector: &mut Locked<'_, IdleList>) -> bool {
+    pub(super) fn is_quiescent(&self, injector: &mut Locked<'_, Gate>) -> bool {
         injector.inbox.is_empty() && self.occupancy.census().is_empty()
-    }
-
-    /// Queues a task under the lock that orders it against shutdown, unless the state is past `latest`.
-    #[inline]
-    fn push<S>(&self, queue: &TaskQueue<S>, task: Task, latest: RunState) -> Result<(), Task> {
-        let mut inbox = queue.inbox();
-        if self.core.state() > latest || self.core.workers() == 0 {
-            return Err(task);
-        }
-        let was_empty = inbox.push(task, 0);
-        drop(inbox);
-        // Otherwise the summons for an earlier task holds, and is passed on with the rest.
-        if was_empty {
-            self.summon(Urgency::Now);
-        }
-        Ok(())
-    }
-
-    /// Starts a thread unless the pool has one.
-    fn start_first_worker(&self) -> io::Result<()> {
-        self.occupancy.add_searchers(1);
-        let Err(refusal) = self.core.start_worker(1, None) else {
-            return Ok(());
-        };
-        if !self.give_up_searcher() {
-            self.wake_or_start();
-        }
-        if let Some(error) = refusal.error {
-            return Err(error);
-        }
-        // Others may have relied on the searcher that was not needed.
-        self.summon_if_needed();
-        Ok(())
-    }
-
-    /// Finds a worker for a task that `push` gave back, or refuses the task.
-    #[cold]
-    fn push_again(&self, mut task: Task, latest: RunState) -> Result<(), Rejected> {
-        while self.core.state() <= latest {
-            if let Err(error) = self.start_first_worker() {
-                return Err(self.core.refuse_for_lack_of_thread(task, error));
-            }
-            match self.push(&self.injector, task, latest) {
-                Ok(()) => return Ok(()),
-                Err(refused) => task = refused,
-            }
-        }
-        Err(self.core.refuse(task, RejectReason::Shutdown))
     }
 }
 
@@ -323,21 +341,8 @@ impl Pool for Engine {
         &self.core
     }
 
-    fn offer(&self, task: Task, _priority: i32, _: WhenFull) -> Result<(), Rejected> {
-        let seat = Seat::current().filter(|seat| seat.pool.is(self) && seat.role != Role::Late);
-        let latest = if seat.is_some() {
-            RunState::Shutdown
-        } else {
-            RunState::Running
-        };
-        let pushed = match seat {
-            // A handle withdraws its task from the injector, so only other tasks can stay local.
-            Some(seat) if seat.role == Role::Worker && !task.has_handle() => {
-                self.push(&seat.lane.tasks, task, latest)
-            }
-            _ => self.push(&self.injector, task, latest),
-        };
-        pushed.or_else(|task| self.push_again(task, latest))
+    fn offer(&self, task: Task, _priority: i32, when_full: WhenFull) -> Result<(), Rejected> {
+        self.admit(task, when_full)
     }
 
     fn work(&self, worker: &Worker, _first: Option<Task>) -> Retired {
@@ -346,6 +351,7 @@ impl Pool for Engine {
 
     fn withdraw(&self) {
         self.injector.withdraw();
+        self.announce_room();
         // A searcher may have missed the tasks that a sweep was moving.
         if !self.injector.looks_empty() {
             self.summon(Urgency::Now);
@@ -380,23 +386,66 @@ impl Pool for Engine {
             .iter()
             .map(|lane| lane.tasks.inbox().report_len())
             .sum();
-        stats.queued = local + self.injector.inbox().report_len();
+        let mut inbox = self.injector.inbox();
+        stats.queued = local + inbox.report_len() + inbox.unstarted_calls();
+        stats.queue_capacity = inbox.capacity;
+        drop(inbox);
+        for calls in self.lanes.all().map(|lane| &lane.calls) {
+            calls.restart_sampler();
+            stats.active += usize::from(calls.is_at_work());
+            stats.completed += calls.completed.get();
+            stats.panicked += calls.panicked.get();
+        }
         stats.core_size = self.parallelism();
-        stats.max_size = self.parallelism() + self.config.max_spares;
-        stats.steals = self.lanes.steals();
+        stats.max_size = self.thread_limit();
+        stats.steals = self.lanes.all().map(|lane| lane.steals().get()).sum();
         stats.forced_steals = self.forced_steals.get();
         stats.barriers = self.barriers.get();
         stats.spares_refused = self.spares_refused.get();
     }
 
+    fn describe_callers(&self, threads: &mut Vec<WorkerStats>) {
+        let at_work = self.lanes.iter().filter(|lane| lane.calls.is_at_work());
+        threads.extend(at_work.map(|lane| {
+            WorkerStats::of_caller(lane.index(), lane.calls.started.get(), lane.job().origin())
+        }));
+    }
+
     fn has_free_worker(&self) -> bool {
-        let census = self.occupancy.census();
-        // A free place is of no use if the summons for it found no thread.
-        census.places_taken() < self.places() && (census.searchers() > 0 || !census.is_wanted())
+        let taken = self.occupancy.census().places_taken();
+        if taken < self.parallelism() {
+            return !self.is_summons_unanswered();
+        }
+        // A worker that has just ended a task still has its place. A long queue will keep it busy.
+        let callers = || {
+            self.lanes
+                .iter()
+                .filter(|lane| lane.calls.is_at_work())
+                .count()
+        };
+        let is_short = self.injector.inbox().len() <= taken;
+        is_short && self.core.busy_workers() + callers() < taken
+    }
+
+    fn is_out_of_threads(&self) -> bool {
+        self.is_summons_unanswered() && {
+            self.summon_if_needed();
+            self.is_summons_unanswered()
+        }
+    }
+
+    fn blocks_when_full(&self) -> bool {
+        self.injector.inbox().rejection == Rejection::Block
+    }
+
+    fn backlog(&self) -> Option<Backlog> {
+        let mut inbox = self.injector.inbox();
+        let capacity = inbox.capacity?;
+        Some(inbox.backlog(capacity))
     }
 
     fn host_stand_in(&self, task: &mut dyn FnMut()) {
-        crate::seat::enter(self, || self.admit_guest(), |_| task());
+        seat::enter(self, || self.admit_guest(), |_| task());
     }
 
     fn has_spares(&self) -> bool {

@@ -1,30 +1,45 @@
 //! The fork-join pool as users see it.
 
+mod admission;
 mod builder;
 mod engine;
 mod occupancy;
+mod permits;
 mod worker;
 
+use std::panic::Location;
+
+use poolworks_core::context::Context;
 use poolworks_core::pool::PoolRef;
-use poolworks_core::{Owner, SettingError};
+use poolworks_core::{Owner, Rejection, SettingError};
 
 pub use builder::ForkJoinBuilder;
 pub(crate) use engine::Engine;
-pub(crate) use occupancy::Urgency;
+use occupancy::Urgency;
+pub(crate) use permits::{PATIENCE, Paused};
 
 use crate::RecursiveTask;
+use crate::call;
 use crate::scope::{self, Admission, Scope};
-use crate::seat::{self, Seat};
+use crate::seat::Seat;
 
 /// A work-stealing pool for recursive, CPU-bound work: Java's `ForkJoinPool`.
 ///
 /// [`invoke`](Self::invoke) and [`scope`](Self::scope) run work that borrows, and inside them
 /// [`join`](crate::join), [`scope`](crate::scope) and the parallel loops use this pool. It is also an
-/// [`Executor`](poolworks_core::Executor) with an unbounded queue, which starts tasks roughly in order and ignores priorities.
+/// [`Executor`](poolworks_core::Executor) that starts tasks roughly in order and ignores priorities.
 ///
-/// At most `parallelism` threads work at once, callers of `invoke` included. After `shutdown` it
+/// At most `parallelism` threads work at once, callers of `invoke` included. A large job makes
+/// way for a new one at its next join. After `shutdown` it
 /// refuses tasks from outside and still accepts those of its own tasks. Unlike Java's, its
 /// `shutdown_now` returns the queued tasks, and reaching `max_spares` blocks and never fails.
+///
+/// ```
+/// # use poolworks_fork_join as poolworks;
+/// let numbers = [1, 2, 3, 4];
+/// let pool = poolworks::ForkJoinPool::new(4);
+/// assert_eq!(pool.invoke(|| poolworks::par::sum(&numbers, |n| n * n)), 30);
+/// ```
 #[must_use = "dropping the pool shuts it down"]
 pub struct ForkJoinPool<O = Owner> {
     engine: PoolRef<Engine, O>,
@@ -67,6 +82,7 @@ impl<O> ForkJoinPool<O> {
     /// # Panics
     ///
     /// If the task does.
+    #[track_caller]
     pub fn invoke<T>(&self, task: T) -> T::Output
     where
         T: RecursiveTask + Send,
@@ -76,13 +92,14 @@ impl<O> ForkJoinPool<O> {
             if seat.has_place() {
                 return task.compute();
             }
-            scope::open(seat, Admission::NeedsPlace, |scope| scope.fork(task).join())
+            call::delegate(seat, Admission::NeedsPlace, task)
         })
     }
 
     /// Opens a [`scope`](crate::scope) whose tasks run in this pool.
     ///
     /// `body` runs on the caller and takes no place, so it may wait for its tasks at any pool size.
+    #[track_caller]
     pub fn scope<'env, R>(
         &self,
         body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
@@ -97,11 +114,47 @@ impl<O> ForkJoinPool<O> {
         })
     }
 
+    #[track_caller]
     fn inside<R>(&self, wants_place: bool, body: impl FnOnce(Seat) -> R) -> R {
-        match Seat::current().filter(|seat| seat.pool.is(&self.engine)) {
-            Some(seat) => body(seat),
-            None => seat::enter(&self.engine, || self.engine.admit_caller(wants_place), body),
+        let pool = &**self.engine;
+        match Seat::current().filter(|seat| seat.pool.is(pool)) {
+            Some(seat) => Context::for_forks(|| body(seat)),
+            None => call::from_outside(
+                pool,
+                Location::caller(),
+                || pool.admit_caller(wants_place),
+                body,
+            ),
         }
+    }
+
+    /// Sets how many tasks may wait: a number, or `None` for no limit. Tasks beyond a new limit stay
+    /// queued.
+    ///
+    /// ```
+    /// # use poolworks_core::{ExecutorService, Rejection};
+    /// let pool = poolworks_fork_join::ForkJoinPool::new(4);
+    /// pool.set_queue_capacity(1000)?;
+    /// pool.set_rejection(Rejection::Block);
+    /// assert_eq!(pool.stats().queue_capacity, Some(1000));
+    /// # Ok::<(), poolworks_core::SettingError>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If it is 0.
+    pub fn set_queue_capacity(
+        &self,
+        capacity: impl Into<Option<usize>>,
+    ) -> Result<(), SettingError> {
+        let capacity = builder::check_capacity(capacity.into())?;
+        self.engine.change_gate(|gate| gate.capacity = capacity);
+        Ok(())
+    }
+
+    /// Sets the rejection policy. Submitters that are blocked already go on waiting.
+    pub fn set_rejection(&self, policy: Rejection) {
+        self.engine.change_gate(|gate| gate.rejection = policy);
     }
 
     /// How many threads may work at once.

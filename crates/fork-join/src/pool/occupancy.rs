@@ -17,15 +17,35 @@ use poolworks_core::sync::atomic::{AtomicU64, fence};
 const PLACE: u64 = 1;
 const SEARCHER: u64 = 1 << 20;
 const ASIDE: u64 = 1 << 37;
+/// Some thread is paused, and one of those is due. See [`permits`](super::permits).
+const PAUSED: u64 = 1 << 57;
+const DUE: u64 = 1 << 58;
+/// A job other than a task waits for its first thread.
+const QUEUED_JOB: u64 = 1 << 59;
+/// An idle worker will look again for stalled jobs.
+const WATCHING: u64 = 1 << 60;
 const WANTED: u64 = 1 << 61;
 const STARVED: u64 = 1 << 62;
 const DOZING: u64 = 1 << 63;
 
-/// Whether work may wait for a dozing worker to look again by itself.
-#[derive(Clone, Copy, PartialEq)]
+/// How soon work needs a worker, the most urgent last.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Urgency {
+    /// Only if its job stalls, which a watching worker will notice.
+    IfStalled,
+    /// It may wait for a dozing worker to look again by itself.
     Soon,
     Now,
+}
+
+/// What came of a summons.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Summons {
+    /// Some worker will look anyway.
+    Heard,
+    /// The caller must wake or start a worker, which is counted as searching already.
+    NeedsWorker,
+    NoPlace,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -42,15 +62,39 @@ impl Census {
 
     /// Whether no thread has work in hand.
     pub fn is_empty(self) -> bool {
-        self.places_taken() == 0 && self.0 % WANTED < ASIDE
+        self.places_taken() == 0 && self.0 % PAUSED < ASIDE
     }
 
     pub fn is_wanted(self) -> bool {
         self.0 & WANTED != 0
     }
 
+    pub fn has_paused(self) -> bool {
+        self.0 & PAUSED != 0
+    }
+
+    pub fn has_due(self) -> bool {
+        self.0 & DUE != 0
+    }
+
+    pub fn has_queued_job(self) -> bool {
+        self.0 & QUEUED_JOB != 0
+    }
+
+    /// Whether something may be waiting for a place.
+    #[inline]
+    pub fn is_contested(self) -> bool {
+        self.0 & (WANTED | PAUSED) != 0
+    }
+
+    /// Whether a worker may go straight on to the next task of its queue.
+    #[inline]
+    pub fn allows_streak(self, places: usize) -> bool {
+        self.0 & (DUE | QUEUED_JOB) == 0 && self.places_taken() <= places
+    }
+
     fn admits_caller(self, places: usize) -> bool {
-        self.places_taken() < places && self.0 & STARVED == 0
+        self.places_taken() < places && self.0 & (STARVED | DUE) == 0
     }
 }
 
@@ -102,6 +146,27 @@ impl Occupancy {
         self.try_change(change).is_some()
     }
 
+    /// A paused thread gets a place, if one is free.
+    pub fn resume(&self, places: usize) -> bool {
+        let change = |now: Census| (now.places_taken() < places).then(|| now.0 - ASIDE + PLACE);
+        self.try_change(change).is_some()
+    }
+
+    fn set_flags(&self, flags: u64, value: u64) {
+        self.try_change(|now| (now.0 & flags != value).then_some(now.0 & !flags | value));
+    }
+
+    pub fn set_paused(&self, has_paused: bool, has_due: bool) {
+        self.set_flags(
+            PAUSED | DUE,
+            PAUSED * u64::from(has_paused) + DUE * u64::from(has_due),
+        );
+    }
+
+    pub fn set_queued_job(&self, has_any: bool) {
+        self.set_flags(QUEUED_JOB, QUEUED_JOB * u64::from(has_any));
+    }
+
     /// A thread whose wait has ended goes on at once, even over the limit (guarantee 6).
     pub fn step_back_in(&self) {
         self.exchange(ASIDE, PLACE);
@@ -129,24 +194,26 @@ impl Occupancy {
         self.try_change(|now| Some((now.0 - SEARCHER) & !STARVED | flag));
     }
 
-    /// Says whether the caller must wake or start a worker, which is then counted as searching (O1).
+    /// O1.
     #[must_use]
-    pub fn summon(&self, places: impl Fn() -> usize, urgency: Urgency) -> bool {
+    pub fn summon(&self, places: impl Fn() -> usize, urgency: Urgency) -> Summons {
         fence(SeqCst); // O3
-        let mut summoned = false;
+        let mut outcome = Summons::Heard;
         let change = |word: u64| {
             let now = Census(word);
-            summoned = false;
-            if now.searchers() > 0 || urgency == Urgency::Soon && word & DOZING != 0 {
-                return None;
+            outcome = match now.searchers() > 0 || word & urgency.covered_by() != 0 {
+                true => Summons::Heard,
+                false if now.places_taken() < places() => Summons::NeedsWorker,
+                false => Summons::NoPlace,
+            };
+            match outcome {
+                Summons::Heard => None,
+                Summons::NeedsWorker => Some((word + SEARCHER) & !WANTED),
+                Summons::NoPlace => (!now.is_wanted()).then_some(word | WANTED),
             }
-            summoned = now.places_taken() < places();
-            if summoned {
-                return Some((word + SEARCHER) & !WANTED);
-            }
-            (!now.is_wanted()).then_some(word | WANTED)
         };
-        self.0.fetch_update(AcqRel, Acquire, change).is_ok() && summoned
+        let _ = self.0.fetch_update(AcqRel, Acquire, change);
+        outcome
     }
 
     /// Records that a summons found no thread, so that the next free place brings another.
@@ -154,14 +221,32 @@ impl Occupancy {
         self.0.fetch_or(WANTED, AcqRel);
     }
 
-    /// Says whether the caller became the one dozing worker.
-    pub fn start_dozing(&self) -> bool {
-        self.0.fetch_or(DOZING, AcqRel) & DOZING == 0
+    /// Says whether the caller became the one worker that naps, to look for work of this urgency.
+    pub fn start_nap(&self, urgency: Urgency) -> bool {
+        self.0.fetch_or(urgency.nap_flag(), AcqRel) & urgency.nap_flag() == 0
     }
 
-    /// The dozing worker calls this once it counts as a searcher again.
-    pub fn stop_dozing(&self) {
-        self.0.fetch_and(!DOZING, AcqRel);
+    /// That worker calls this once it counts as a searcher again.
+    pub fn end_nap(&self, urgency: Urgency) {
+        self.0.fetch_and(!urgency.nap_flag(), AcqRel);
+    }
+}
+
+impl Urgency {
+    fn nap_flag(self) -> u64 {
+        match self {
+            Self::IfStalled => WATCHING,
+            Self::Soon => DOZING,
+            Self::Now => 0,
+        }
+    }
+
+    /// The flags of the napping workers that will look soon enough.
+    fn covered_by(self) -> u64 {
+        match self {
+            Self::IfStalled => WATCHING | DOZING,
+            _ => self.nap_flag(),
+        }
     }
 }
 
@@ -183,7 +268,7 @@ mod models {
                 theirs.1.get() == 1
             });
             shared.1.add();
-            let summoned = shared.0.summon(|| 1, Urgency::Now);
+            let summoned = shared.0.summon(|| 1, Urgency::Now) == Summons::NeedsWorker;
             assert!(searcher.join().unwrap() || summoned);
         });
     }

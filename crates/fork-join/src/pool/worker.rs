@@ -1,10 +1,9 @@
 //! A fork-join worker's loop: search, work while there is work, rest.
 
 use std::cell::Cell;
-use std::panic::Location;
 use std::time::Duration;
 
-use poolworks_core::idle::{IdleList, IdleTicket};
+use poolworks_core::idle::IdleTicket;
 use poolworks_core::queue::TaskQueue;
 use poolworks_core::sync::{self, LOOM};
 use poolworks_core::time::Deadline;
@@ -12,10 +11,12 @@ use poolworks_core::worker::{Retired, Worker};
 use poolworks_core::{RunState, Task};
 
 use super::{Engine, Urgency};
+use crate::job::{FIRST_STALL_DELAY, Job};
 use crate::lane::{Lane, Loot};
 use crate::moment::Moment;
-use crate::seat::{self, Role, Seat};
-use crate::thief::{Prospect, Thief};
+use crate::seat::{self, Entry, Role, Seat};
+use crate::thief::{Prospect, Target, Thief};
+use crate::unbound::Unbound;
 use crate::wait::NAP;
 
 /// The most tasks that a worker takes from one queue before it looks at other work.
@@ -27,13 +28,17 @@ const SPARE_KEEP_ALIVE: Duration = Duration::from_millis(500);
 pub(super) fn work(pool: &Engine, worker: &Worker) -> Retired {
     seat::enter(
         pool,
-        || (Role::Worker, false),
+        || Entry::running(Role::Worker, false),
         |seat| {
             let mut this = Loop {
                 pool,
                 worker,
                 seat,
-                thief: Thief { seat, under: None },
+                thief: Thief {
+                    seat,
+                    target: Target::OpenJobs,
+                },
+                stalled_job: Cell::new(None),
                 own_lane: &seat.lane,
                 turn: 0,
                 last_refill: Cell::new(None),
@@ -68,12 +73,14 @@ struct Loop<'a> {
     thief: Thief<'a>,
     own_lane: &'a Lane,
     turn: usize,
+    /// A job that this worker is to join although it is not open.
+    stalled_job: Cell<Option<Unbound<Job>>>,
     /// When this worker last emptied another thread's inbox, unless it has searched since.
     last_refill: Cell<Option<Moment>>,
 }
 
 enum Work<'a> {
-    Forked(Loot),
+    Forked((Loot, Unbound<Job>)),
     Task(Task, Source<'a>),
 }
 
@@ -90,13 +97,11 @@ impl<'a> Loop<'a> {
     }
 
     fn look(&self, now: Moment) -> Option<Found> {
-        if !self.pool.injector.looks_empty() || self.lanes().any(|lane| !lane.tasks.looks_empty()) {
+        if self.pool.has_waiting_job() {
             return Some(Found::Waiting);
         }
-        match self.thief.earliest_offer() {
-            Moment::URGENT => Some(Found::Waiting),
-            ripe_at => (ripe_at <= now).then_some(Found::Forked),
-        }
+        let is_ready = self.stalled_job.get().is_some() || self.thief.earliest_offer() <= now;
+        is_ready.then_some(Found::Forked)
     }
 
     fn search(&self) -> Found {
@@ -107,7 +112,7 @@ impl<'a> Loop<'a> {
         }
         let census = pool.occupancy.census();
         let has_company = census.searchers() > pool.config.cpus.div_ceil(2);
-        if LOOM || has_company || census.places_taken() >= pool.places() {
+        if LOOM || has_company || census.places_taken() >= pool.parallelism() {
             return Found::Nothing;
         }
         let spins = pool.core.state() == RunState::Running && spinner.should_spin();
@@ -135,7 +140,11 @@ impl<'a> Loop<'a> {
     }
 
     fn take_place(&self) -> bool {
-        let taken = self.pool.occupancy.start_work(self.pool.places()).is_some();
+        let taken = self
+            .pool
+            .occupancy
+            .start_work(self.pool.parallelism())
+            .is_some();
         self.seat.set_place(taken);
         taken
     }
@@ -144,11 +153,17 @@ impl<'a> Loop<'a> {
     fn work_while_possible(&mut self) {
         let pool = self.pool;
         self.last_refill.set(None);
-        let mut is_first = true;
+        // Whether other work may need a thread, once this worker's next find is out of sight (O3).
+        let mut must_summon = true;
         let census = loop {
-            if self.is_surplus() {
+            let keep_up_to = if pool.has_thread_to_resume() {
+                0
+            } else {
+                pool.parallelism()
+            };
+            if pool.occupancy.census().places_taken() > keep_up_to {
                 self.pass_on_tasks();
-                if let Some(census) = pool.occupancy.stop_work(pool.places()) {
+                if let Some(census) = pool.occupancy.stop_work(keep_up_to) {
                     break Some(census);
                 }
             }
@@ -158,35 +173,34 @@ impl<'a> Loop<'a> {
                 }
                 break pool.occupancy.stop_work(0);
             };
-            // The next searcher is summoned only once this one's find is out of sight (O3).
-            if std::mem::take(&mut is_first) {
+            if std::mem::take(&mut must_summon) {
                 pool.summon_if_needed();
             }
             match work {
-                Work::Forked(loot) => self
-                    .worker
-                    .busy_with(Location::caller(), || loot.run(self.seat)),
+                Work::Forked(stolen) => {
+                    must_summon = self.seat.work_for(stolen);
+                    // The job must be among the waiting before a paused thread can be preferred to it.
+                    if must_summon && pool.occupancy.census().has_paused() {
+                        pool.summon_if_needed();
+                    }
+                }
                 Work::Task(task, Source::Injector) => self.run_streak(task, &pool.injector),
                 Work::Task(task, Source::Lane(lane)) => self.run_streak(task, &lane.tasks),
             }
         };
         self.seat.set_place(false);
+        pool.grant_permits();
         if census.is_some_and(|census| census.is_empty()) {
             pool.core.idle.notify_all();
         }
     }
 
-    #[inline]
-    fn is_surplus(&self) -> bool {
-        let taken = self.pool.occupancy.census().places_taken();
-        taken > self.pool.parallelism() && taken > self.pool.places()
-    }
-
     /// Runs a task and those that are ready behind it, but not so many that other work starves.
-    fn run_streak<S>(&self, first: Task, queue: &TaskQueue<S>) {
-        self.worker.run(first);
+    fn run_streak<S>(&self, mut first: Task, queue: &TaskQueue<S>) {
+        self.run(&mut first);
         for _ in 1..STREAK {
-            if self.is_surplus() || queue.looks_empty() {
+            let census = self.pool.occupancy.census();
+            if !census.allows_streak(self.pool.parallelism()) || queue.looks_empty() {
                 return;
             }
             let mut next = queue.pop_ready();
@@ -194,13 +208,23 @@ impl<'a> Loop<'a> {
                 next = self.refill(queue);
             }
             let Some(task) = &mut next else { return };
-            self.worker.run_in_place(task, || ());
+            self.run(task);
         }
     }
 
-    /// Tries each source of work, starting with another one each time.
+    #[inline(always)]
+    fn run(&self, task: &mut Task) {
+        self.pool.announce_room();
+        self.seat.begin_job(task.origin());
+        self.worker.run_in_place(task, || ());
+    }
+
+    /// A job that waits for its first thread, or else more work of one that has threads.
     fn find_work(&mut self) -> Option<Work<'a>> {
         self.turn = self.turn.wrapping_add(1);
+        if let Some(stolen) = self.join_stalled_job().or_else(|| self.start_queued_job()) {
+            return Some(Work::Forked(stolen));
+        }
         let own = self.own_lane;
         let from_lane =
             |lane: &'a Lane| Some(Work::Task(self.take(&lane.tasks)?, Source::Lane(lane)));
@@ -210,28 +234,48 @@ impl<'a> Loop<'a> {
                 Source::Injector,
             )),
             1 => from_lane(own),
-            2 => self.loot().map(Work::Forked),
             _ => {
                 let mut others = self.lanes().filter(|lane| lane.index() != own.index());
                 others.find_map(from_lane).inspect(|_| own.steals().bump())
             }
         };
-        // Stealing costs more, so it comes first only now and then.
-        let first = [0, 1, 0, 2, 1, 0, 1, 3][self.turn % 8];
-        let work =
-            from_source(first).or_else(|| (0..4).filter(|&s| s != first).find_map(from_source));
-        // Under the lock, since quiescence relies on this queue being really empty.
-        work.or_else(|| Some(Work::Task(self.refill(&own.tasks)?, Source::Lane(own))))
+        // Each queue comes first in turn, but another worker's, which costs more, only now and then.
+        let first = [0, 1, 0, 1, 0, 1, 0, 2][self.turn % 8];
+        from_source(first)
+            .or_else(|| (0..3).filter(|&s| s != first).find_map(from_source))
+            .or_else(|| self.thief.steal(Moment::now()).map(Work::Forked))
+            // Under the lock, since quiescence relies on this queue being really empty.
+            .or_else(|| Some(Work::Task(self.refill(&own.tasks)?, Source::Lane(own))))
     }
 
-    fn loot(&self) -> Option<Loot> {
-        let now = Moment::now();
-        let loot = self.thief.steal(now);
-        // A worker that always finds a task never searches, so it has to ask here.
-        if loot.is_none() && self.turn % 8 == 3 && !LOOM {
-            self.thief.beg(now);
-        }
-        loot
+    fn steal_from(&self, job: &Job, member_limit: usize) -> Option<(Loot, Unbound<Job>)> {
+        let (seat, target) = (self.seat, Target::Job(job, member_limit));
+        Thief { seat, target }.steal_at_once()
+    }
+
+    fn start_queued_job(&self) -> Option<(Loot, Unbound<Job>)> {
+        std::iter::from_fn(|| self.pool.next_job())
+            .filter(|job| job.headcount().running() == 0)
+            .find_map(|job| self.steal_from(&job, self.pool.parallelism()))
+    }
+
+    fn join_stalled_job(&self) -> Option<(Loot, Unbound<Job>)> {
+        let job = self.stalled_job.take()?;
+        job.note_progress();
+        self.steal_from(&job, job.headcount().members() + 1)
+    }
+
+    /// G6 in `permits`. Notes a job that is stalled, and says whether any may become so.
+    fn watch_jobs(&self) -> bool {
+        let (pool, now) = (self.pool, Moment::now());
+        let is_watched = |lane: &&Lane| {
+            lane.may_have_work() && pool.urgency_of(lane) == Some(Urgency::IfStalled)
+        };
+        let mut watched = self.lanes().filter(is_watched).peekable();
+        let has_any = watched.peek().is_some();
+        let stalled = watched.find(|lane| lane.job().is_stalled(now, pool.parallelism()));
+        self.stalled_job.set(stalled.map(Lane::unbound_job));
+        has_any
     }
 
     fn take<S>(&self, queue: &TaskQueue<S>) -> Option<Task> {
@@ -271,15 +315,22 @@ impl<'a> Loop<'a> {
     fn rest(&self, found: Found) -> Option<Retired> {
         let pool = self.pool;
         let census = pool.occupancy.census();
-        let is_last_hope = census.searchers() == 1 && census.places_taken() < pool.places();
-        let mut dozes = found == Found::Crumbs;
+        let is_last_hope = census.searchers() == 1 && census.places_taken() < pool.parallelism();
+        let mut nap = (found == Found::Crumbs).then_some(Urgency::Soon);
         if found == Found::Nothing && is_last_hope {
             self.thief.arm_all();
-            dozes = !self.thief.are_all_armed();
-            if dozes && LOOM {
+            nap = (!self.thief.are_all_armed()).then_some(Urgency::Soon);
+            if nap.is_some() && LOOM {
                 sync::yield_now();
                 return None;
             }
+        }
+        self.stalled_job.set(None);
+        if pool.has_free_permit() && self.watch_jobs() {
+            if self.stalled_job.get().is_some() {
+                return None;
+            }
+            nap = nap.or(Some(Urgency::IfStalled));
         }
 
         let mut injector = pool.injector.lock();
@@ -290,26 +341,27 @@ impl<'a> Loop<'a> {
             pool.wake_all();
             return Some(retired);
         }
-        let dozes = dozes && pool.occupancy.start_dozing();
-        let ticket = IdleList::push(&mut injector.inbox, self.worker.sleeper());
+        let nap = nap.filter(|&urgency| pool.occupancy.start_nap(urgency));
+        let ticket = injector.inbox.idle.push(self.worker.sleeper());
         pool.occupancy.remove_searcher(found == Found::Waiting);
         drop(injector);
 
-        if dozes {
-            self.doze(ticket);
-            return None;
-        }
         pool.summon_if_needed();
-        self.sleep(ticket)
-    }
-
-    /// Looks again after a nap, which spares owners of small work the cost of waking a thread.
-    fn doze(&self, ticket: IdleTicket) {
-        self.pool.summon_if_needed();
-        if !self.worker.sleep(Deadline::after(NAP)) {
+        let Some(urgency) = nap else {
+            // A submitter that waits for room may find that no thread can start.
+            return self.sleep(ticket).inspect(|_| pool.core.room.notify_all());
+        };
+        // Looking again after a nap spares owners of small work the cost of waking a thread.
+        let time = if urgency == Urgency::Soon {
+            NAP
+        } else {
+            FIRST_STALL_DELAY
+        };
+        if !self.worker.sleep(Deadline::after(time)) {
             self.end_wait(ticket, || false);
         }
-        self.pool.occupancy.stop_dozing();
+        pool.occupancy.end_nap(urgency);
+        None
     }
 
     fn sleep(&self, ticket: IdleTicket) -> Option<Retired> {
@@ -334,7 +386,7 @@ impl<'a> Loop<'a> {
     fn end_wait(&self, ticket: IdleTicket, may_retire: impl FnOnce() -> bool) -> Option<Retired> {
         let pool = self.pool;
         let mut inbox = pool.injector.inbox();
-        if !inbox.remove(ticket) {
+        if !inbox.idle.remove(ticket) {
             drop(inbox);
             self.worker.sleep(Deadline::Never);
             return None;

@@ -4,7 +4,7 @@
 //! Queued --claim--> Taken --finish--> Value | Failed --join, or the scope's end--> Taken
 //! ```
 //!
-//! A task that its handle finds among the thread's private jobs never has a cell.
+//! A task that its handle finds among the thread's private subtasks never has a cell.
 #![allow(unsafe_code)]
 
 use std::fmt;
@@ -13,16 +13,17 @@ use std::mem::{self, MaybeUninit};
 use std::panic::resume_unwind;
 use std::sync::Arc;
 
-use poolworks_core::errand;
 use poolworks_core::sync::{self, BriefLock};
+use poolworks_core::{errand, propagation};
 
 use super::ScopeCore;
-use super::job::{ErasedTask, ErasedValue};
+use super::ledger::Ledger;
+use super::subtask::{ErasedTask, ErasedValue};
 use crate::node::Node;
 use crate::seat::{self, Role, Seat};
-use crate::thief::Thief;
+use crate::thief::{Target, Thief};
 use crate::unbound::Unbound;
-use crate::wait::Waiting;
+use crate::wait::{NoWorker, Waiting};
 
 pub(super) struct ForkCell {
     node: Node,
@@ -61,7 +62,7 @@ impl ForkCell {
     /// Runs the task for the scope, unless its handle has claimed it.
     pub fn run(&self, scope: &ScopeCore) {
         let Some(mut task) = self.claim() else { return };
-        let seat = Seat::visiting(scope).expect("jobs run during a visit");
+        let seat = Seat::visiting(scope).expect("subtasks run during a visit");
         // SAFETY: the node finishes only below, and the caller holds the cell and the scope open.
         let (activity, node) = unsafe { (self.node.activity(), Unbound::new(&self.node)) };
         seat.run_forked(activity, || {
@@ -88,7 +89,7 @@ impl ForkCell {
 #[must_use = "dropping the handle discards the task's value; use `spawn` for that"]
 pub struct Forked<'scope, T> {
     ticket: Ticket<'scope, T>,
-    /// Where the task was put among the private jobs.
+    /// Where the task was put among the private subtasks.
     index: usize,
 }
 
@@ -136,7 +137,7 @@ impl<'scope, T> Forked<'scope, T> {
     pub fn join(self) -> T {
         let (ticket, index) = (self.ticket, self.index);
         mem::forget(self);
-        // Finding the task among the private jobs shows that the seat is the right one.
+        // Finding the task among the private subtasks shows that the seat is the right one.
         if let Some(seat) = Seat::current()
             && seat.has_place()
             && let Some(value) = ticket.run_private(seat, index)
@@ -151,7 +152,7 @@ impl<T> Ticket<'_, T> {
     #[inline(always)]
     fn run_private(self, seat: Seat, index: usize) -> Option<T> {
         let mut room = MaybeUninit::uninit();
-        let task = seat.edit_jobs(|jobs| jobs.take_fork(index, self.id, &mut room))?;
+        let task = seat.edit_subtasks(|subtasks| subtasks.take_fork(index, self.id, &mut room))?;
         Some(self.run(task))
     }
 
@@ -162,9 +163,7 @@ impl<T> Ticket<'_, T> {
         let join = |seat| {
             scope.with_permit(seat, |waiting| {
                 let private = (waiting == Waiting::Helping).then(|| self.run_private(seat, index));
-                private
-                    .flatten()
-                    .unwrap_or_else(|| self.join_cell(seat, waiting))
+                (private.flatten()).map_or_else(|| self.join_cell(seat, waiting), Ok)
             })
         };
         match Seat::current().filter(|&seat| scope.is_served_by(seat)) {
@@ -182,9 +181,28 @@ impl<T> Ticket<'_, T> {
 
     #[inline(always)]
     fn run(self, task: &mut ErasedTask) -> T {
+        if propagation::is_in_use() && self.scope.node.origin().lacks_state(true) {
+            return self.run_in_scopes_context(task);
+        }
+        self.run_here(task)
+    }
+
+    #[inline(always)]
+    fn run_here(self, task: &mut ErasedTask) -> T {
         // SAFETY: the task was found under this handle's id, so it returns a `T`.
         let outcome = self.scope.attempt(task, |task| unsafe { task.run_typed() });
         outcome.unwrap_or_else(|panic| self.unwind(panic))
+    }
+
+    /// Hides the state that the joiner has and the forker had not.
+    #[cold]
+    #[inline(never)]
+    fn run_in_scopes_context(self, task: &mut ErasedTask) -> T {
+        self.scope
+            .node
+            .origin()
+            .captured()
+            .resume(|| self.run_here(task))
     }
 
     #[cold]
@@ -198,31 +216,34 @@ impl<T> Ticket<'_, T> {
     }
 
     #[inline(never)]
-    fn join_cell(self, seat: Seat, waiting: Waiting) -> T {
+    fn join_cell(self, seat: Seat, waiting: Waiting) -> Result<T, NoWorker> {
         let cell = loop {
             if let Some(cell) = self.take_cell() {
                 break cell;
             }
             // The task is still private: to another thread, or at another index.
             seat.arm();
-            Thief { seat, under: None }.arm_all();
+            let target = Target::Anything;
+            Thief { seat, target }.arm_all();
             sync::yield_now();
         };
         if waiting == Waiting::Helping
             && let Some(mut task) = cell.claim()
         {
             seat.lane.forget_fork(self.scope, self.id);
-            return self.run(&mut task);
+            return Ok(self.run(&mut task));
         }
         if !cell.node.is_finished() {
             // The task may not be one that the caller forked.
             let _detour = errand::detour(cell.node.key().address);
-            seat.wait_for(&cell.node, waiting);
+            let put_back = |ledger: &mut Ledger| ledger.forks.insert(self.id, cell.clone());
+            (self.scope.wait_for(seat, &cell.node, waiting))
+                .inspect_err(|_| drop(self.scope.with_ledger(put_back)))?;
         }
         let stage = mem::replace(&mut *cell.stage.lock(), Stage::Taken);
         match stage {
             // SAFETY: the cell was found under this handle's id, so it holds a `T`.
-            Stage::Value(value) => unsafe { value.into_typed() },
+            Stage::Value(value) => Ok(unsafe { value.into_typed() }),
             Stage::Failed(panic) => self.unwind(panic),
             _ => panic!("a forked task was joined after its closing scope had dropped the value"),
         }
@@ -232,8 +253,9 @@ impl<T> Ticket<'_, T> {
 impl<T> Drop for Forked<'_, T> {
     /// Lets the value go as soon as there is one, so that a long-lived scope does not pile them up.
     fn drop(&mut self) {
-        let disown =
-            |seat: Seat| seat.edit_jobs(|jobs| jobs.disown_fork(self.index, self.ticket.id));
+        let disown = |seat: Seat| {
+            seat.edit_subtasks(|subtasks| subtasks.disown_fork(self.index, self.ticket.id))
+        };
         if !Seat::current().is_some_and(disown) {
             let cell = self.ticket.take_cell();
             self.ticket.scope.contain(|| drop(cell));

@@ -1,38 +1,43 @@
 //! Scopes: any number of subtasks that borrow.
 //!
-//! - P1. A thread keeps a job private only while it *visits* the job's scope, that is, runs its body
-//!   or jobs stolen from it. It runs or has promoted all such jobs before the visit ends.
-//! - P2. The scope's node counts each job on a shelf and each visit by a thief. So once the opener
-//!   has no private job left and the count is zero, no job exists, and none can come.
+//! - P1. A thread keeps a subtask private only while it *visits* the subtask's scope, that is, runs its body
+//!   or subtasks stolen from it. It runs or has promoted all such subtasks before the visit ends.
+//! - P2. The scope's node counts each subtask on a shelf and each visit by a thief. So once the opener
+//!   has no private subtask left and the count is zero, no subtask exists, and none can come.
 //! - P3. `open` does not return or unwind before that, and drops the unclaimed values first. Nothing
 //!   that borrows outlives it (guarantee 10).
 #![allow(unsafe_code)]
 
 mod fork;
-mod job;
 mod ledger;
+mod subtask;
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
 
+use poolworks_core::context::Context;
+use poolworks_core::propagation::{self, Captured};
 use poolworks_core::sync::Mutex;
 use poolworks_core::sync::atomic::AtomicBool;
 use poolworks_core::sync::atomic::Ordering::Relaxed;
 
 pub use fork::Forked;
-pub(crate) use job::{Job, JobStack};
+pub(crate) use subtask::{Subtask, SubtaskStack};
 
 use crate::RecursiveTask;
+use crate::call;
+use crate::guards::{Bracket, without_unwinding};
+use crate::job::Origin;
 use crate::lane::Lane;
 use crate::node::Node;
-use crate::pool::{self, Engine, Urgency};
-use crate::seat::{self, Role, Seat, without_unwinding};
+use crate::pool::{self, Engine};
+use crate::seat::{self, Role, Seat};
 use crate::unbound::Unbound;
-use crate::wait::Waiting;
-use job::{ErasedTask, Kind};
+use crate::wait::{NoWorker, Waiting};
 use ledger::{Ledger, Payload, SKIPPED};
+use subtask::{ErasedTask, Kind};
 
 /// Runs `body` with a [`Scope`] for subtasks that borrow, and returns when they have all ended.
 ///
@@ -43,17 +48,41 @@ use ledger::{Ledger, Payload, SKIPPED};
 ///
 /// If `body` or a task does. Tasks that have not started are then skipped, those that have are waited
 /// for, and the first panic resumes here. Later ones go to the pool's panic handler.
+///
+/// ```
+/// # use poolworks_fork_join as poolworks;
+/// let mut lengths = [0; 2];
+/// poolworks::scope(|scope| {
+///     for (word, length) in ["fork", "and join"].into_iter().zip(&mut lengths) {
+///         scope.spawn(move |_| *length = word.len());
+///     }
+/// });
+/// assert_eq!(lengths, [4, 8]);
+/// ```
 #[inline]
+#[track_caller]
 pub fn scope<'env, R>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
     #[cold]
     #[inline(never)]
-    fn as_guest<'env, R>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R) -> R {
+    fn slowly<'env, R>(
+        origin: Origin,
+        body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>) -> R,
+    ) -> R {
+        let open = |seat: Seat| match seat.leaves_work_to_workers() {
+            true => open(seat, Admission::NeedsWorker, body),
+            false => open(seat, Admission::Free, body),
+        };
+        if let Some(seat) = Seat::current() {
+            return Context::for_forks(|| open(seat));
+        }
         let pool = pool::global();
-        seat::enter(pool, || pool.admit_aside(Role::Caller), |_| scope(body))
+        call::from_outside(pool, origin, || pool.admit_aside(pool.guest_role()), open)
     }
     match Seat::current() {
-        Some(seat) => open(seat, Admission::Free, body),
-        None => as_guest(body),
+        Some(seat) if seat.role != Role::Stranger && !propagation::is_in_use() => {
+            open(seat, Admission::Free, body)
+        }
+        _ => slowly(Location::caller(), body),
     }
 }
 
@@ -62,6 +91,7 @@ pub fn scope<'env, R>(body: impl for<'scope> FnOnce(&'scope Scope<'scope, 'env>)
 /// # Panics
 ///
 /// As [`scope`] does.
+#[track_caller]
 pub fn invoke_all<T>(tasks: impl IntoIterator<Item = T>) -> Vec<T::Output>
 where
     T: RecursiveTask + Send,
@@ -90,9 +120,7 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     /// Starts a task, which may start more. The scope waits for it.
     #[inline]
     pub fn spawn(&'scope self, task: impl FnOnce(&'scope Self) + Send + 'scope) {
-        // SAFETY: P3 keeps the job within `'scope`.
-        let job = || unsafe { Job::new(&self.core, Kind::SPAWNED, move || task(self)) };
-        self.core.add(job);
+        self.add(Kind::SPAWNED, move || task(self));
     }
 
     /// Starts a closure or [`RecursiveTask`], and returns a handle to its value.
@@ -103,13 +131,33 @@ impl<'scope, 'env> Scope<'scope, 'env> {
         T::Output: Send + 'scope,
     {
         let id = seat::next_serial();
-        // SAFETY: P3 keeps the job and its value within `'scope`, and the id is new.
-        unsafe {
-            let index = self
-                .core
-                .add(|| Job::new(&self.core, Kind(id), move || task.compute()));
-            Forked::new(&self.core, id, index)
+        let index = self.add(Kind(id), move || task.compute());
+        // SAFETY: the id is new, and its task returns the handle's type.
+        unsafe { Forked::new(&self.core, id, index) }
+    }
+
+    #[inline(always)]
+    fn add<T: Send + 'scope>(&self, kind: Kind, task: impl FnOnce() -> T + Send + 'scope) -> usize {
+        if propagation::is_in_use() && self.core.node.origin().lacks_state(true) {
+            return self.add_with_context(kind, task);
         }
+        // SAFETY: P3 keeps the subtask and its value within `'scope`.
+        self.core
+            .add(|| unsafe { Subtask::new(&self.core, kind, task) })
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn add_with_context<T: Send + 'scope>(
+        &self,
+        kind: Kind,
+        task: impl FnOnce() -> T + Send + 'scope,
+    ) -> usize {
+        let context = Captured::for_forks();
+        let task = move || context.resume(task);
+        // SAFETY: as in `add`.
+        self.core
+            .add(|| unsafe { Subtask::new(&self.core, kind, task) })
     }
 }
 
@@ -124,6 +172,8 @@ impl fmt::Debug for Scope<'_, '_> {
 pub(crate) enum Admission {
     Free,
     NeedsPlace,
+    /// Like `NeedsPlace`, for a free call in a pool whose work must stay on its own threads.
+    NeedsWorker,
 }
 
 pub(crate) struct ScopeCore {
@@ -163,7 +213,9 @@ pub(crate) fn open<'env, R>(
     let core = &scope.core;
     // SAFETY: nothing unwinds from here to the end of the visit.
     let outer_visit = seat.set_visit(Some(unsafe { Unbound::new(core) }));
+    let bracket = Bracket::open();
     let value = catch_unwind(AssertUnwindSafe(|| body(&scope))).map_err(|panic| core.fail(panic));
+    bracket.check();
     let panic = without_unwinding(|| {
         core.complete(seat);
         core.has_ledger
@@ -171,6 +223,7 @@ pub(crate) fn open<'env, R>(
             .then(|| core.close_ledger(seat))
             .flatten()
     });
+    drop(bracket);
     seat.set_visit(outer_visit);
     match (value, panic) {
         (Ok(value), None) => value,
@@ -181,16 +234,17 @@ pub(crate) fn open<'env, R>(
     }
 }
 
-/// Runs jobs that were stolen together, and those that they add.
-pub(crate) fn visit(seat: Seat, scope: Unbound<ScopeCore>, mut jobs: Vec<Job>) {
+/// Runs subtasks that were stolen together, and those that they add.
+pub(crate) fn visit(seat: Seat, scope: Unbound<ScopeCore>, mut subtasks: Vec<Subtask>) {
     // SAFETY: by P2 the scope does not finish before this visit has.
     seat.run_stolen(unsafe { scope.node.activity() }, Some(scope), || {
-        let last = jobs.pop();
-        for job in jobs {
-            seat.edit_jobs(|private| private.push(|| job));
+        let last = subtasks.pop();
+        for subtask in subtasks {
+            seat.edit_subtasks(|private| private.push(|| subtask));
         }
-        last.into_iter().for_each(|mut job| scope.run(&mut job));
-        scope.run_own_jobs(seat);
+        last.into_iter()
+            .for_each(|mut subtask| scope.run(&mut subtask));
+        scope.run_own_subtasks(seat);
     });
     seat.pool.finish(ScopeCore::node_of(scope));
 }
@@ -201,24 +255,25 @@ impl ScopeCore {
         unsafe { Unbound::new(&this.node) }
     }
 
-    /// Whether `seat` is among the lanes where this scope's jobs can be.
+    /// Whether `seat` is among the lanes where this scope's subtasks can be.
     #[inline]
     fn is_served_by(&self, seat: Seat) -> bool {
         seat.pool == self.pool && (seat.role == Role::Late) == (self.role == Role::Late)
     }
 
-    /// Returns the job's index among the private ones, if that is where it went.
+    /// Returns the subtask's index among the private ones, if that is where it went.
     #[inline(always)]
-    fn add(&self, job: impl FnOnce() -> Job) -> usize {
+    fn add(&self, subtask: impl FnOnce() -> Subtask) -> usize {
         match Seat::visiting(self) {
-            Some(seat) => seat.edit_jobs(|jobs| jobs.push(job)),
-            None => self.deposit(job()),
+            Some(seat) => seat.edit_subtasks(|subtasks| subtasks.push(subtask)),
+            None => self.deposit(subtask()),
         }
     }
 
     #[cold]
-    fn deposit(&self, job: Job) -> usize {
-        self.pool.announce(self.home.deposit(job), self.role);
+    fn deposit(&self, subtask: Subtask) -> usize {
+        self.pool
+            .announce(self.home.deposit(subtask), &self.home, self.role);
         usize::MAX
     }
 
@@ -262,88 +317,93 @@ impl ScopeCore {
         }
     }
 
-    /// Leaves the job spent.
+    /// Leaves the subtask spent.
     #[inline(always)]
-    fn run(&self, job: &mut Job) {
-        if job.kind == Kind::SPAWNED {
-            _ = self.attempt(&mut job.task, ErasedTask::run);
+    fn run(&self, subtask: &mut Subtask) {
+        if subtask.kind == Kind::SPAWNED {
+            _ = self.attempt(&mut subtask.task, ErasedTask::run);
         } else {
-            self.run_fork(job);
+            self.run_fork(subtask);
         }
     }
 
     #[inline(never)]
-    fn run_fork(&self, job: &mut Job) {
-        job.share();
+    fn run_fork(&self, subtask: &mut Subtask) {
+        subtask.share();
         // If the handle is gone, the value is dropped with the cell.
-        self.contain(|| job.task.run());
+        self.contain(|| subtask.task.run());
     }
 
-    /// Runs this scope's jobs that are private to this thread or on its shelf (P1).
-    fn run_own_jobs(&self, seat: Seat) {
+    /// Runs this scope's subtasks that are private to this thread or on its shelf (P1).
+    fn run_own_subtasks(&self, seat: Seat) {
         let mut room = MaybeUninit::uninit();
         loop {
-            while let Some(job) = seat.edit_jobs(|jobs| jobs.pop(self, &mut room)) {
-                self.run(job);
+            while let Some(subtask) = seat.edit_subtasks(|subtasks| subtasks.pop(self, &mut room)) {
+                self.run(subtask);
             }
-            if self.node.is_finished() || !self.run_shelved_job(seat) {
+            if self.node.is_finished() || !self.run_shelved_subtask(seat) {
                 return;
             }
         }
     }
 
     #[cold]
-    fn run_shelved_job(&self, seat: Seat) -> bool {
-        let take = || seat.announcing(seat.lane.take_back_job(self));
-        let job = seat.lane.has_offers().then(take).flatten();
-        job.map(|mut job| self.run(&mut job)).is_some()
+    fn run_shelved_subtask(&self, seat: Seat) -> bool {
+        let take = || seat.announcing(seat.lane.take_back_subtask(self));
+        let subtask = seat.lane.has_offers().then(take).flatten();
+        subtask.map(|mut subtask| self.run(&mut subtask)).is_some()
     }
 
-    /// Returns when no job exists (P2).
+    /// Returns when no subtask exists (P2).
     #[inline]
     fn complete(&self, seat: Seat) {
         let finish = |waiting| {
             if waiting == Waiting::Helping {
-                self.run_own_jobs(seat);
+                self.run_own_subtasks(seat);
             }
-            if !self.node.is_finished() {
-                seat.wait_for(&self.node, waiting);
+            match self.node.is_finished() {
+                true => Ok(()),
+                false => self.wait_for(seat, &self.node, waiting),
             }
         };
         if seat.has_place() {
-            finish(Waiting::Helping)
+            _ = finish(Waiting::Helping);
         } else {
             self.with_permit(seat, finish)
         }
     }
 
     /// Tells `wait` whether a thread that may have no place can run this scope's tasks. If it cannot,
-    /// all its jobs have been promoted and a worker is on its way.
+    /// all its subtasks have been promoted.
     #[inline(never)]
-    fn with_permit<R>(&self, seat: Seat, wait: impl FnOnce(Waiting) -> R) -> R {
-        let place = if seat.has_place() {
-            None
-        } else {
-            seat.borrow_place()
-        };
+    fn with_permit<R>(&self, seat: Seat, wait: impl Fn(Waiting) -> Result<R, NoWorker>) -> R {
+        let help = || (wait(Waiting::Helping).ok()).expect("a helper needs no worker");
+        if seat.has_place() {
+            return help();
+        }
+        if let Some(_place) = seat.borrow_place() {
+            return help();
+        }
         // A worker that waited for a worker could be the only one.
-        if !seat.has_place()
-            && self.admission == Admission::NeedsPlace
-            && !self.pool.core.is_own_worker()
-        {
+        if self.admission != Admission::Free && !self.pool.core.is_own_worker() {
             seat.arm();
-            if seat.lane.has_offers() {
-                seat.lane.expedite();
-                self.pool.summon(Urgency::Now);
-            }
-            // Running over the limit beats a hang, when the system has no thread to give.
-            if self.node.is_finished() || self.pool.can_count_on_workers() {
-                return wait(Waiting::Blocked);
+            if let Ok(value) = wait(Waiting::Blocked) {
+                return value;
             }
         }
-        let result = wait(Waiting::Helping);
-        drop(place);
-        result
+        // Running over the limit beats a hang.
+        let _running = seat.start_running();
+        help()
+    }
+
+    /// Returns when `node`, which is this scope's or one of its tasks', has finished.
+    fn wait_for(&self, seat: Seat, node: &Node, waiting: Waiting) -> Result<(), NoWorker> {
+        if waiting == Waiting::Helping {
+            seat.help_until_finished(node);
+            return Ok(());
+        }
+        let is_guest = self.admission == Admission::NeedsWorker;
+        seat.wait_for_workers(node, self.home.unbound_job(), is_guest)
     }
 
     /// Drops the unclaimed values (P3), and returns the panic that the scope must resume.
@@ -358,7 +418,7 @@ impl ScopeCore {
                 break;
             }
             values.for_each(|value| self.contain(|| drop(value)));
-            // Their destructors may have added jobs.
+            // Their destructors may have added subtasks.
             self.complete(seat);
         }
         let ledger = self.with_ledger(std::mem::take);

@@ -1,6 +1,7 @@
 //! What a task sees of its submitter's thread-local state. `propagate` changes the whole process, so
 //! these tests have a program of their own.
 
+mod forks;
 #[cfg(feature = "tracing")]
 mod spans;
 

@@ -139,3 +139,17 @@ fn only_a_timer_that_is_due_soon_holds_its_submitters_span() {
         eventually("the span closes", || open.get() == 0);
     });
 }
+
+#[test]
+fn stolen_work_is_in_its_forkers_span() {
+    traced(|open| {
+        let pool = ForkJoinPool::new(2);
+        let halves = || crate::forks::stolen(span);
+        let inner = || (halves(), info_span!("step").in_scope(halves));
+        let seen = info_span!("request").in_scope(|| pool.invoke(inner));
+        assert_eq!(seen.0, (Some("request"), Some("request")));
+        assert_eq!(seen.1, (Some("step"), Some("step")));
+        assert_eq!(pool.invoke(halves), (None, None));
+        eventually("the spans close", || open.get() == 0);
+    });
+}

@@ -1,10 +1,15 @@
 //! The fork-join pool through its public API. CI runs this in both barrier modes.
 
 mod blocking;
+mod callers;
 mod executor;
 mod join;
+mod processes;
 mod random_trees;
 mod scope;
+mod sharing;
+mod shedding;
+mod waits;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};

@@ -1,6 +1,6 @@
 //! A scope's unstarted task, with its type and lifetime erased.
 //!
-//! A job is built where it will wait and run where it was popped to: each further copy of one stalls
+//! A subtask is built where it will wait and run where it was popped to: each further copy of one stalls
 //! the processor for about as long as the rest of a spawn takes.
 #![allow(unsafe_code)]
 
@@ -14,7 +14,7 @@ use super::fork::ForkCell;
 use crate::lane::Shelf;
 use crate::unbound::Unbound;
 
-pub(crate) struct Job {
+pub(crate) struct Subtask {
     pub(super) task: ErasedTask,
     scope: Unbound<ScopeCore>,
     pub(super) kind: Kind,
@@ -45,10 +45,10 @@ enum Destination {
     Erased(*mut Option<ErasedValue>),
 }
 
-impl Job {
+impl Subtask {
     /// # Safety
     ///
-    /// The job, and any value that it yields, must be run or dropped before `scope` closes, and
+    /// The subtask, and any value that it yields, must be run or dropped before `scope` closes, and
     /// `task` must live until then.
     #[inline(always)]
     pub(super) unsafe fn new<'a, T: Send + 'a>(
@@ -86,7 +86,7 @@ impl Job {
         self.scope
     }
 
-    /// Whether this job runs the cell of the forked task `id`.
+    /// Whether this subtask runs the cell of the forked task `id`.
     pub fn runs_cell_of(&self, id: u64) -> bool {
         self.kind == Kind(id | Kind::IN_CELL)
     }
@@ -97,7 +97,7 @@ impl Job {
         self.kind != Kind::SPAWNED && self.kind.0 & Kind::IN_CELL == 0
     }
 
-    /// Moves the job out, and leaves a hole.
+    /// Moves the subtask out, and leaves a hole.
     fn take(&mut self) -> Self {
         Self {
             task: self.task.take(),
@@ -106,13 +106,13 @@ impl Job {
         }
     }
 
-    /// Gives a forked task a cell, in which its handle can find it wherever the job goes.
+    /// Gives a forked task a cell, in which its handle can find it wherever the subtask goes.
     #[inline]
     pub fn share(&mut self) {
         if self.lacks_cell() {
             let (scope, kind) = (self.scope, Kind(self.kind.0 | Kind::IN_CELL));
             let cell = ForkCell::enrol(&scope, self.kind.0, self.task.take());
-            // SAFETY: this job takes the place of one that met the same conditions.
+            // SAFETY: this subtask takes the place of one that met the same conditions.
             *self = unsafe { Self::new(&scope, kind, move || cell.run(&scope)) };
         }
     }
@@ -169,35 +169,35 @@ impl ErasedValue {
     }
 }
 
-/// A thread's private jobs, oldest first. The newest is never a hole.
+/// A thread's private subtasks, oldest first. The newest is never a hole.
 #[derive(Default)]
-pub(crate) struct JobStack {
-    jobs: Vec<Job>,
-    /// Every job below this index has been given up, and has left a hole.
+pub(crate) struct SubtaskStack {
+    subtasks: Vec<Subtask>,
+    /// Every subtask below this index has been given up, and has left a hole.
     given_up: usize,
-    /// The lowest index of a task that the owner has joined since it last gave up jobs.
+    /// The lowest index of a task that the owner has joined since it last gave up subtasks.
     lowest_joined: usize,
 }
 
-impl JobStack {
+impl SubtaskStack {
     /// How much memory a stack keeps once it has been emptied.
-    const KEPT_JOBS: usize = 1024;
+    const KEPT_SUBTASKS: usize = 1024;
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.jobs.is_empty()
+        self.subtasks.is_empty()
     }
 
-    /// Returns the job's index.
+    /// Returns the subtask's index.
     #[inline(always)]
-    pub fn push(&mut self, job: impl FnOnce() -> Job) -> usize {
-        if self.jobs.len() == self.jobs.capacity() {
+    pub fn push(&mut self, subtask: impl FnOnce() -> Subtask) -> usize {
+        if self.subtasks.len() == self.subtasks.capacity() {
             self.make_room();
         }
-        let index = self.jobs.len();
-        self.jobs.spare_capacity_mut()[0].write(job());
+        let index = self.subtasks.len();
+        self.subtasks.spare_capacity_mut()[0].write(subtask());
         // SAFETY: the line above has initialised the new element.
-        unsafe { self.jobs.set_len(index + 1) };
+        unsafe { self.subtasks.set_len(index + 1) };
         index
     }
 
@@ -206,51 +206,53 @@ impl JobStack {
     #[cold]
     fn make_room(&mut self) {
         let holes = self
-            .jobs
+            .subtasks
             .iter()
-            .filter(|job| job.kind == Kind::HOLE)
+            .filter(|subtask| subtask.kind == Kind::HOLE)
             .count();
-        if holes > Self::KEPT_JOBS.max(self.jobs.len() / 2) {
-            self.jobs.retain(|job| job.kind != Kind::HOLE);
+        if holes > Self::KEPT_SUBTASKS.max(self.subtasks.len() / 2) {
+            self.subtasks.retain(|subtask| subtask.kind != Kind::HOLE);
             self.given_up = 0;
         }
-        self.jobs.reserve(1);
+        self.subtasks.reserve(1);
     }
 
     #[inline(always)]
     fn drop_trailing_holes(&mut self) {
-        while let Some(hole) = self.jobs.pop_if(|job| job.kind == Kind::HOLE) {
+        while let Some(hole) = self.subtasks.pop_if(|subtask| subtask.kind == Kind::HOLE) {
             mem::forget(hole); // It holds nothing.
-            self.given_up = self.given_up.min(self.jobs.len());
+            self.given_up = self.given_up.min(self.subtasks.len());
         }
     }
 
-    /// Moves the newest job to `into` if it belongs to `scope`.
+    /// Moves the newest subtask to `into` if it belongs to `scope`.
     #[inline(always)]
     pub(super) fn pop<'a>(
         &mut self,
         scope: &ScopeCore,
-        into: &'a mut MaybeUninit<Job>,
-    ) -> Option<&'a mut Job> {
+        into: &'a mut MaybeUninit<Subtask>,
+    ) -> Option<&'a mut Subtask> {
         let index = self
-            .jobs
+            .subtasks
             .len()
             .checked_sub(1)
-            .filter(|&index| self.jobs[index].scope.is(scope))?;
-        // SAFETY: the job moves out, and the stack forgets it.
-        let job = unsafe {
+            .filter(|&index| self.subtasks[index].scope.is(scope))?;
+        // SAFETY: the subtask moves out, and the stack forgets it.
+        let subtask = unsafe {
             into.as_mut_ptr()
-                .copy_from_nonoverlapping(&self.jobs[index], 1);
-            self.jobs.set_len(index);
+                .copy_from_nonoverlapping(&self.subtasks[index], 1);
+            self.subtasks.set_len(index);
             into.assume_init_mut()
         };
         self.drop_trailing_holes();
-        Some(job)
+        Some(subtask)
     }
 
     #[inline(always)]
-    fn fork_at(&mut self, index: usize, id: u64) -> Option<&mut Job> {
-        self.jobs.get_mut(index).filter(|job| job.kind == Kind(id))
+    fn fork_at(&mut self, index: usize, id: u64) -> Option<&mut Subtask> {
+        self.subtasks
+            .get_mut(index)
+            .filter(|subtask| subtask.kind == Kind(id))
     }
 
     /// Moves the forked task `id` to `into` if it is still at `index`.
@@ -262,12 +264,12 @@ impl JobStack {
         into: &'a mut MaybeUninit<ErasedTask>,
     ) -> Option<&'a mut ErasedTask> {
         self.lowest_joined = self.lowest_joined.min(index);
-        let job = self.fork_at(index, id)?;
-        job.kind = Kind::HOLE;
+        let subtask = self.fork_at(index, id)?;
+        subtask.kind = Kind::HOLE;
         // SAFETY: the task moves out, and one that does nothing overwrites it.
         let task = unsafe {
-            into.as_mut_ptr().copy_from_nonoverlapping(&job.task, 1);
-            (&raw mut job.task).write(ErasedTask(InlineFn::spent()));
+            into.as_mut_ptr().copy_from_nonoverlapping(&subtask.task, 1);
+            (&raw mut subtask.task).write(ErasedTask(InlineFn::spent()));
             into.assume_init_mut()
         };
         self.drop_trailing_holes();
@@ -277,15 +279,15 @@ impl JobStack {
     /// Makes the forked task `id` a spawned one, and says whether it was still at `index`.
     pub(super) fn disown_fork(&mut self, index: usize, id: u64) -> bool {
         self.fork_at(index, id)
-            .map(|job| job.kind = Kind::SPAWNED)
+            .map(|subtask| subtask.kind = Kind::SPAWNED)
             .is_some()
     }
 
-    /// The jobs to give up if at most `most_cells` forked tasks may get a cell. They are the oldest,
+    /// The subtasks to give up if at most `most_cells` forked tasks may get a cell. They are the oldest,
     /// unless the owner is joining those.
     fn portion(&self, most_cells: usize) -> Range<usize> {
-        let Range { start, end } = self.given_up..self.jobs.len();
-        let mut forks = (start..end).filter(|&index| self.jobs[index].lacks_cell());
+        let Range { start, end } = self.given_up..self.subtasks.len();
+        let mut forks = (start..end).filter(|&index| self.subtasks[index].lacks_cell());
         if end - start <= most_cells {
             0..end
         } else if self.lowest_joined < start.midpoint(end) {
@@ -295,21 +297,26 @@ impl JobStack {
         }
     }
 
-    /// Moves jobs to `shelf`: all of them, unless over `most_cells` would need a cell. The rest keep
+    /// Moves subtasks to `shelf`: all of them, unless over `most_cells` would need a cell. The rest keep
     /// their indices.
     pub fn give_up(&mut self, most_cells: usize, shelf: &mut Shelf) {
         let portion = self.portion(most_cells);
         self.lowest_joined = usize::MAX;
-        let is_job = |job: &Job| job.kind != Kind::HOLE;
-        if portion.end < self.jobs.len() {
+        let is_subtask = |subtask: &Subtask| subtask.kind != Kind::HOLE;
+        if portion.end < self.subtasks.len() {
             self.given_up = portion.end;
-            return shelf.add_jobs(self.jobs[portion].iter_mut().map(Job::take).filter(is_job));
+            return shelf.add_subtasks(
+                self.subtasks[portion]
+                    .iter_mut()
+                    .map(Subtask::take)
+                    .filter(is_subtask),
+            );
         }
-        shelf.add_jobs(self.jobs.drain(portion).filter(is_job));
-        self.given_up = self.given_up.min(self.jobs.len());
+        shelf.add_subtasks(self.subtasks.drain(portion).filter(is_subtask));
+        self.given_up = self.given_up.min(self.subtasks.len());
         self.drop_trailing_holes();
         // The memory of a burst goes back once it has passed.
-        self.jobs
-            .shrink_to(Self::KEPT_JOBS.max(self.jobs.len() * 4));
+        self.subtasks
+            .shrink_to(Self::KEPT_SUBTASKS.max(self.subtasks.len() * 4));
     }
 }

@@ -1,0 +1,177 @@
+//! A *job*: one task or one call from outside the pool, with all that is forked under it.
+//!
+//! The record of a job is kept in the lane of its first thread, its *root*, and serves one job after
+//! another. At rest it shows one running thread, so starting and ending a job write nothing to it.
+//! The rules are in [`permits`](crate::pool::permits).
+
+use std::panic::Location;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use crossbeam_utils::atomic::AtomicCell;
+use poolworks_core::sync::atomic::AtomicU64;
+use poolworks_core::sync::atomic::Ordering::{AcqRel, Acquire};
+
+use crate::moment::Moment;
+
+/// Where a job was submitted or called.
+pub(crate) type Origin = &'static Location<'static>;
+
+/// How a thread counts in the job whose work it has in hand.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Standing {
+    /// At work.
+    Running,
+    /// A parked joiner, or a thread that waits to get its permit back.
+    Paused,
+    /// In one of the library's other waits.
+    Waiting,
+    /// In `block_in_place`, or in the body of an outside scope. Another thread may join in its stead.
+    Detached,
+}
+
+// The four counts of a `Headcount`, of 16 bits each.
+const THREAD: u64 = 1;
+const MEMBER: u64 = 1 << 16;
+const RUNNING: u64 = 1 << 32;
+const WAITING: u64 = 1 << 48;
+
+impl Standing {
+    const fn weight(self) -> u64 {
+        THREAD
+            + match self {
+                Self::Running => MEMBER + RUNNING,
+                Self::Paused => MEMBER,
+                Self::Waiting => MEMBER + WAITING,
+                Self::Detached => 0,
+            }
+    }
+}
+
+/// How many threads a job has, by their standing.
+#[derive(Clone, Copy)]
+pub(crate) struct Headcount(u64);
+
+impl Headcount {
+    fn of(self, unit: u64) -> usize {
+        (self.0 / unit) as u16 as usize
+    }
+
+    pub fn threads(self) -> usize {
+        self.of(THREAD)
+    }
+
+    /// The threads that count against the pool's parallelism: all but the detached.
+    pub fn members(self) -> usize {
+        self.of(MEMBER)
+    }
+
+    pub fn running(self) -> usize {
+        self.of(RUNNING)
+    }
+
+    pub fn waiting(self) -> usize {
+        self.of(WAITING)
+    }
+
+    /// Whether the job can give up a permit and still go on.
+    pub fn is_wide(self) -> bool {
+        self.running() > 1
+    }
+}
+
+/// A headcount before and after a change.
+pub(crate) type Change = (Headcount, Headcount);
+
+/// Nothing is ordered by the fields other than `headcount`, so they are `Relaxed`, and hidden from loom.
+pub(crate) struct Job {
+    headcount: AtomicU64,
+    origin: AtomicCell<Origin>,
+    /// Whether it is among the pool's waiting jobs. It changes under the injector's lock.
+    is_queued: std::sync::atomic::AtomicBool,
+    /// Since when it has been seen to make no progress, or `Moment::NEVER`.
+    stalled_since: std::sync::atomic::AtomicU64,
+}
+
+impl Job {
+    pub fn new() -> Self {
+        Self {
+            headcount: AtomicU64::new(Standing::Running.weight()),
+            origin: AtomicCell::new(Location::caller()),
+            is_queued: false.into(),
+            stalled_since: Moment::NEVER.0.into(),
+        }
+    }
+
+    #[inline]
+    pub fn origin(&self) -> Origin {
+        self.origin.load()
+    }
+
+    #[inline]
+    pub fn set_origin(&self, origin: Origin) {
+        self.origin.store(origin);
+    }
+
+    #[inline]
+    pub fn headcount(&self) -> Headcount {
+        Headcount(self.headcount.load(Acquire))
+    }
+
+    /// Counts a new running thread, unless the job has `limit` members.
+    pub fn try_join(&self, limit: usize) -> Option<Change> {
+        let joined = |word| word + Standing::Running.weight();
+        let change = |word| (Headcount(word).members() < limit).then(|| joined(word));
+        let before = self.headcount.fetch_update(AcqRel, Acquire, change).ok()?;
+        Some((Headcount(before), Headcount(joined(before))))
+    }
+
+    /// Changes one thread's standing. With `None` it leaves the job.
+    pub fn change(&self, from: Standing, to: Option<Standing>) -> Change {
+        let difference = to.map_or(0, Standing::weight).wrapping_sub(from.weight());
+        let before = self.headcount.fetch_add(difference, AcqRel);
+        (
+            Headcount(before),
+            Headcount(before.wrapping_add(difference)),
+        )
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.is_queued.load(Relaxed)
+    }
+
+    pub fn set_queued(&self, is_queued: bool) {
+        self.is_queued.store(is_queued, Relaxed);
+    }
+
+    /// Notes that a piece of the job was forked, joined or stolen. It writes only if someone has looked.
+    #[inline]
+    pub fn note_progress(&self) {
+        if self.stalled_since.load(Relaxed) != Moment::NEVER.0 {
+            self.stalled_since.store(Moment::NEVER.0, Relaxed);
+        }
+    }
+
+    /// Whether the job has made no progress for so long that it is to get one more thread.
+    pub fn is_stalled(&self, now: Moment, parallelism: usize) -> bool {
+        let since = self.stalled_since.fetch_min(now.0, Relaxed).min(now.0);
+        let extra = self.headcount().members().saturating_sub(parallelism);
+        Moment(since) + stall_delay(extra, parallelism) <= now
+    }
+}
+
+/// The shortest standstill that gets a job one more thread.
+pub(crate) const FIRST_STALL_DELAY: Duration = Duration::from_millis(20);
+
+/// The standstill after which a job that is `extra` threads over its limit gets another. It doubles, up
+/// to a second. Twice the parallelism takes a long one, so that slow waits do not look like a deadlock.
+fn stall_delay(extra: usize, parallelism: usize) -> Duration {
+    let (first, doublings) = match extra.checked_sub(parallelism) {
+        None => (FIRST_STALL_DELAY, extra),
+        Some(beyond_twice) => (
+            Duration::from_millis(250),
+            beyond_twice.max(extra.saturating_sub(4)),
+        ),
+    };
+    (first * (1 << doublings.min(6))).min(Duration::from_secs(1))
+}
