@@ -40,7 +40,8 @@ fn in_children(name: &str, test: fn()) {
         });
     }
     for mode in ["as given", "unprivileged"] {
-        let mut child = built_program(env::current_exe().unwrap());
+        // Not `current_exe`, which names the loader when the tests are started through one.
+        let mut child = built_program(env::args_os().next().unwrap());
         let output = child
             .args(["--exact", name])
             .env(CHILD, mode)
