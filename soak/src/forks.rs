@@ -13,7 +13,7 @@ pub fn somewhere(actor: &mut Actor, body: impl FnOnce(&mut Actor) + Send) {
     match actor.pool(|pool| pool.fork_join().is_some()) {
         Some(pool) if !actor.one_in(3) => {
             let mut inside = actor.fork_in(&pool);
-            pool.fork_join().unwrap().invoke(|| body(&mut inside));
+            pool.call(|pool| pool.invoke(|| body(&mut inside)));
         }
         _ => body(actor),
     }
@@ -30,7 +30,9 @@ pub fn join(actor: &mut Actor) {
 
 pub fn scope(actor: &mut Actor) {
     match actor.pool(|pool| pool.fork_join().is_some()) {
-        Some(pool) if actor.rng.bool() => scope_in(pool.fork_join(), &mut actor.fork_in(&pool)),
+        Some(pool) if actor.rng.bool() => {
+            pool.call(|handle| scope_in(Some(handle), &mut actor.fork_in(&pool)));
+        }
         _ => somewhere(actor, |actor| scope_in(None, actor)),
     }
 }

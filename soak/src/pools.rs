@@ -1,6 +1,7 @@
 //! Pools with random settings, and the books that are kept on each.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -26,6 +27,9 @@ pub struct Books {
     offered_at_most: AtomicU64,
     pub started: AtomicU64,
     started_by_hand: AtomicU64,
+    /// Calls of `invoke` and `scope`, which count as tasks if they come from outside the pool.
+    calls_at_least: AtomicU64,
+    calls_at_most: AtomicU64,
     /// The pool has periodic or forwarded tasks, of which no count is kept.
     pub is_open_ended: AtomicBool,
     /// Threads from the spawner whose thread-local destructors have yet to run.
@@ -259,6 +263,17 @@ impl Pool {
         }
     }
 
+    /// Has `call` use this fork-join pool's `invoke` or `scope` once, and counts that.
+    pub fn call(&self, call: impl FnOnce(&ForkJoinHandle)) {
+        let is_outside = !self.executor.is_own_thread();
+        self.books.calls_at_most.fetch_add(1, Relaxed);
+        let outcome = catch_unwind(AssertUnwindSafe(|| call(self.fork_join().unwrap())));
+        // A call after shutdown is the caller's own business.
+        let is_counted = is_outside && !self.executor.is_shutdown();
+        (self.books.calls_at_least).fetch_add(is_counted.into(), Relaxed);
+        outcome.unwrap_or_else(|panic| resume_unwind(panic));
+    }
+
     pub fn scheduled(&self) -> Option<&ScheduledThreadPoolHandle> {
         match &self.kind {
             Kind::Scheduled(pool) => Some(pool),
@@ -322,10 +337,13 @@ impl Pool {
         let unrun = stats.discarded + stats.cancelled + stats.expired;
         let counted = ran + unrun + stats.rejected + stats.returned;
         let started = books.started.load(Relaxed);
-        let adds_up = counted >= books.offered_at_least.load(Relaxed)
+        let fewest_calls = books.calls_at_least.load(Relaxed);
+        let most_calls = books.calls_at_most.load(Relaxed);
+        let adds_up = counted >= books.offered_at_least.load(Relaxed) + fewest_calls
             && (books.is_open_ended.load(Relaxed)
-                || counted <= books.offered_at_most.load(Relaxed)
-                    && (ran..=ran + books.started_by_hand.load(Relaxed)).contains(&started));
+                || counted <= books.offered_at_most.load(Relaxed) + most_calls
+                    && ran <= started + most_calls
+                    && started + fewest_calls <= ran + books.started_by_hand.load(Relaxed));
         assert!(adds_up, "{name}: {ran} ran of {counted}, but {books:?}");
     }
 }

@@ -141,9 +141,9 @@ fn rest(round: &Round) {
     }
     alarm::stage("waiting for forked work to be stolen");
     for pool in &round.pools {
-        let has_thief = |pool: &&ForkJoinHandle| pool.parallelism() > 1 && !pool.is_shutdown();
-        if let Some(pool) = pool.fork_join().filter(has_thief) {
-            forks::await_theft(pool);
+        let has_thief = |pool: &ForkJoinHandle| pool.parallelism() > 1 && !pool.is_shutdown();
+        if pool.fork_join().is_some_and(has_thief) {
+            pool.call(forks::await_theft);
         }
     }
 }
