@@ -14,18 +14,21 @@
 //! - A2. A `Stored<T>`'s place has the layout of a `T`, and holds one. Nothing borrows the value,
 //!   so it may be copied to a new place.
 //! - A3. An arena gives out each byte of a block at most once.
-//! - A4. A block's `holds` starts at [`HOLDS`]. Each place in it owns one, and its arena owns the
-//!   rest, of which there is always one. So making a place writes nothing that workers share.
+//! - A4. A block's `holds` starts at [`HOLDS`]. Each value in it owns one, and its arena owns the
+//!   rest, of which there is always one. So adding a value writes nothing that workers share.
 //! - A5. Whoever releases the last hold frees the block. Releases are `AcqRel`, so every use of the
 //!   block happens before that.
 //!
 //! One value keeps its whole block. So an arena must get only values that leave in order, and one
 //! that outlives its neighbours must be moved out. Blocks for each submitting thread would save a
 //! copy, but would mix the tasks of all pools, whose lifetimes have nothing in common.
+//!
+//! A task's cell cannot move, and its handle may be kept for ever. So cells share only a *group*:
+//! a block so small that one cell may keep it. Each thread fills its own. See [`leak`].
 #![allow(unsafe_code)]
 
 use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
 use std::ptr::{self, NonNull};
@@ -37,17 +40,12 @@ use crate::sync::atomic::Ordering::AcqRel;
 const BLOCK_BYTES: usize = if crate::sync::LOOM { 1 << 10 } else { 32 << 10 };
 /// Beyond this, copying a value costs more than the allocator does.
 const LARGEST: usize = BLOCK_BYTES / 8;
-/// More than a block can have places, since no value is empty (A4).
+/// More than a block can have values, since none takes no room (A4).
 const HOLDS: usize = BLOCK_BYTES;
-/// Where a block's values start: past the cache lines that a release of a hold takes away.
-const FIRST: usize = 128;
+const GROUP_BYTES: usize = 512;
+const LARGEST_IN_GROUP: usize = 120;
 /// How much of a block is prefetched beyond its last value, at least.
 const AHEAD: usize = 1024;
-
-const BLOCK: Layout = match Layout::from_size_align(BLOCK_BYTES, align_of::<Header>()) {
-    Ok(layout) if size_of::<Header>() <= FIRST => layout,
-    _ => panic!("the header fits before the values"),
-};
 
 /// Whether a `T` can be [`Stored`]. Its alignment is then at most its size.
 pub(crate) const fn is_storable<T>() -> bool {
@@ -118,10 +116,15 @@ impl Movable<'_> {
     }
 
     /// Moves the value behind the last that was moved into `arena`.
-    #[inline]
+    #[inline(always)]
     pub fn move_into(self, arena: &mut Arena) {
-        let place = arena.place(self.0.layout);
-        self.move_to(place);
+        let layout = self.0.layout;
+        let (start, block) = arena.take(*layout);
+        self.move_to(Place {
+            start,
+            block: Some(block),
+            layout,
+        });
     }
 
     /// Gives the value an allocation of its own, unless it has one.
@@ -138,7 +141,9 @@ impl Movable<'_> {
         let (old, size) = (self.0.start, new.layout.size());
         // SAFETY: each place has `size` bytes to itself (A1), and the value may move (A2).
         unsafe { old.copy_to_nonoverlapping(new.start, size) };
-        *self.0 = new;
+        let old = ManuallyDrop::new(mem::replace(self.0, new));
+        // SAFETY: it is neither used nor dropped after this. Dropping it would not be inlined.
+        unsafe { old.release() };
     }
 }
 
@@ -163,17 +168,26 @@ impl Place {
             layout,
         }
     }
+
+    /// # Safety
+    ///
+    /// The place is never used or released again.
+    #[inline(always)]
+    unsafe fn release(&self) {
+        let Self { start, layout, .. } = *self;
+        match self.block {
+            // SAFETY: this place owns one hold (A4).
+            Some(block) => unsafe { block.release(1) },
+            None => Spare::keep(start, layout),
+        }
+    }
 }
 
 impl Drop for Place {
     #[inline(always)]
     fn drop(&mut self) {
-        let Self { start, layout, .. } = *self;
-        match self.block {
-            // SAFETY: this place owns one hold (A4), and is not used again.
-            Some(block) => unsafe { block.release(1) },
-            None => Spare { start, layout }.keep(),
-        }
+        // SAFETY: this is its last use.
+        unsafe { self.release() }
     }
 }
 
@@ -190,10 +204,13 @@ struct Spare {
 }
 
 impl Spare {
-    /// Keeps it for this thread's next value of that layout, or frees it if the thread is ending.
-    #[inline]
-    fn keep(self) {
-        let _ = SPARES.try_with(|spares| spares.slot(self.layout).set(Some(self)));
+    /// Keeps an allocation for this thread's next value of its layout, unless the thread is ending.
+    #[inline(always)]
+    fn keep(start: NonNull<u8>, layout: &'static Layout) {
+        let spare = || Self { start, layout };
+        if (SPARES.try_with(|spares| spares.slot(layout).set(Some(spare())))).is_err() {
+            drop(spare());
+        }
     }
 }
 
@@ -204,22 +221,21 @@ impl Drop for Spare {
     }
 }
 
-/// Several, for a thread that submits several kinds of closure in turn. Their number is prime, so
-/// that round sizes get different slots.
-struct Spares([Cell<Option<Spare>>; 7]);
+/// Several, for a thread that submits several kinds of closure in turn.
+struct Spares([Cell<Option<Spare>>; 8]);
 
-crate::const_thread_local! { static SPARES: Spares = Spares([const { Cell::new(None) }; 7]); }
+crate::const_thread_local! { static SPARES: Spares = Spares([const { Cell::new(None) }; 8]); }
 
 impl Spares {
     #[inline(always)]
     fn slot(&self, layout: &Layout) -> &Cell<Option<Spare>> {
-        &self.0[layout.size() % self.0.len()]
+        &self.0[layout.size() / size_of::<usize>() % self.0.len()]
     }
 }
 
-/// Points to an allocation of the layout [`BLOCK`].
+/// Points to an allocation of `BYTES` bytes.
 #[derive(Clone, Copy, Debug)]
-struct Block(NonNull<Header>);
+struct Block<const BYTES: usize = BLOCK_BYTES>(NonNull<Header>);
 
 struct Header {
     holds: AtomicUsize,
@@ -228,16 +244,21 @@ struct Header {
     values: crate::sync::Racy<()>,
 }
 
-impl Block {
+impl<const BYTES: usize> Block<BYTES> {
+    const LAYOUT: Layout = match Layout::from_size_align(BYTES, align_of::<Header>()) {
+        Ok(layout) if size_of::<Header>() < BYTES && BYTES <= HOLDS => layout,
+        _ => panic!("a block has room for its header, and a hold for each byte"),
+    };
+
     /// The caller owns all [`HOLDS`] holds.
     fn new() -> Self {
-        let header = allocate(BLOCK).cast();
+        let header = allocate(Self::LAYOUT).cast();
         let value = Header {
             holds: AtomicUsize::new(HOLDS),
             #[cfg(poolworks_loom)]
             values: crate::sync::Racy::new(()),
         };
-        // SAFETY: `BLOCK` has the size and alignment for a header.
+        // SAFETY: the layout has the size and alignment for a header.
         unsafe { header.write(value) };
         Self(header)
     }
@@ -255,15 +276,15 @@ impl Block {
             #[cfg(poolworks_loom)]
             header.values.with_mut(|_| ());
             // SAFETY: nobody else holds the block (A5).
-            unsafe { dealloc(self.0.as_ptr().cast(), BLOCK) }
+            unsafe { dealloc(self.0.as_ptr().cast(), Self::LAYOUT) }
         }
     }
 }
 
 /// Packs values into blocks. It keeps only the block that it is filling, and values outlive it.
 #[derive(Debug)]
-pub(crate) struct Arena {
-    block: Block,
+pub(crate) struct Arena<const BYTES: usize = BLOCK_BYTES> {
+    block: Block<BYTES>,
     /// The offset of the first byte that has not been given out (A3).
     used: usize,
     /// The offset of the first line that has not been prefetched.
@@ -272,35 +293,33 @@ pub(crate) struct Arena {
 }
 
 // SAFETY: it owns nothing but holds, which any thread may release.
-unsafe impl Send for Arena {}
+unsafe impl<const BYTES: usize> Send for Arena<BYTES> {}
 
-impl Arena {
+impl<const BYTES: usize> Arena<BYTES> {
     pub fn new() -> Self {
         Self {
             block: Block::new(),
-            used: FIRST,
-            prefetched: FIRST,
+            used: size_of::<Header>(),
+            prefetched: 0,
             holds: HOLDS,
         }
     }
 
+    /// Memory for `layout`, and its block, of which the caller gets one hold. The size is not zero,
+    /// and neither it nor the alignment is over a quarter of a block.
     #[inline(always)]
-    fn place(&mut self, layout: &'static Layout) -> Place {
-        // A new block has room for any storable value, so this goes round twice at most.
+    fn take(&mut self, layout: Layout) -> (NonNull<u8>, Block<BYTES>) {
+        // A new block has room, so this goes round twice at most.
         loop {
             let base = self.block.0.cast::<u8>();
             let padding = (base.addr().get() + self.used).wrapping_neg() & (layout.align() - 1);
             let offset = self.used + padding;
-            if offset + layout.size() <= BLOCK_BYTES {
+            if offset + layout.size() <= BYTES {
                 self.used = offset + layout.size();
                 self.holds -= 1;
                 self.prefetch(self.used + AHEAD.max(layout.size()));
-                return Place {
-                    // SAFETY: the offset is within the block, which the arena holds.
-                    start: unsafe { base.add(offset) },
-                    block: Some(self.block),
-                    layout,
-                };
+                // SAFETY: the offset is within the block, which the arena holds.
+                return (unsafe { base.add(offset) }, self.block);
             }
             self.start_block();
         }
@@ -308,7 +327,7 @@ impl Arena {
 
     #[inline(always)]
     fn prefetch(&mut self, end: usize) {
-        while self.prefetched < end.min(BLOCK_BYTES) {
+        while self.prefetched < end.min(BYTES) {
             prefetch::for_write(self.block.0.as_ptr().wrapping_byte_add(self.prefetched));
             self.prefetched += prefetch::LINE;
         }
@@ -320,10 +339,71 @@ impl Arena {
     }
 }
 
-impl Drop for Arena {
+impl<const BYTES: usize> Drop for Arena<BYTES> {
     fn drop(&mut self) {
         // SAFETY: these holds are the arena's, and there is at least one (A4).
         unsafe { self.block.release(self.holds) }
+    }
+}
+
+type Group = Block<GROUP_BYTES>;
+
+crate::const_thread_local! {
+    static GROUPS: RefCell<Option<Arena<GROUP_BYTES>>> = RefCell::new(None);
+}
+
+/// Whether [`leak`] puts a value in a group. The word before it then owns its hold.
+const fn is_grouped(value: Layout) -> bool {
+    value.size() <= LARGEST_IN_GROUP && value.align() == align_of::<Group>()
+}
+
+/// Like `Box::leak(Box::new(value()))`, but small values share an allocation. Undo it with [`free`].
+///
+/// The value is made last, so that it can be built in place.
+#[inline(always)]
+pub(crate) fn leak<T>(value: impl FnOnce() -> T) -> NonNull<T> {
+    if const { !is_grouped(Layout::new::<T>()) } {
+        return NonNull::from(Box::leak(Box::new(value())));
+    }
+    let start = take_from_group(size_of::<T>()).cast();
+    // SAFETY: there is room for a `T`, which is aligned like the word before it.
+    unsafe { start.write(value()) };
+    start
+}
+
+#[inline(always)]
+fn take_from_group(size: usize) -> NonNull<Group> {
+    let layout = Layout::array::<Group>(1 + size.div_ceil(size_of::<Group>()));
+    let take = |arena: &mut Option<_>| {
+        let arena = arena.get_or_insert_with(Arena::<GROUP_BYTES>::new);
+        arena.take(*layout.as_ref().expect("the value is small"))
+    };
+    let local = GROUPS.try_with(|arena| Some(take(&mut *arena.try_borrow_mut().ok()?)));
+    // A thread that is ending has no group to fill.
+    let (start, group) = local.ok().flatten().unwrap_or_else(|| take(&mut None));
+    // SAFETY: the layout is that of a `Group` followed by `size` bytes.
+    unsafe {
+        start.cast().write(group);
+        start.cast().add(1)
+    }
+}
+
+/// Drops a value and releases its memory.
+///
+/// # Safety
+///
+/// `value` came from [`leak`], and may since have been unsized. It is never used again.
+#[inline]
+pub(crate) unsafe fn free<T: ?Sized>(value: NonNull<T>) {
+    // SAFETY: promised by the caller. The layout is the one that `leak` saw.
+    unsafe {
+        if is_grouped(Layout::for_value(value.as_ref())) {
+            let group = value.cast::<Group>().sub(1).read();
+            value.drop_in_place();
+            group.release(1);
+        } else {
+            drop(Box::from_raw(value.as_ptr()));
+        }
     }
 }
 

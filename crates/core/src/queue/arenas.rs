@@ -11,7 +11,7 @@ const MOST: usize = 8;
 pub(super) struct Arenas(Vec<(i32, Arena)>);
 
 impl Arenas {
-    #[inline]
+    #[inline(always)]
     pub fn store(&mut self, closure: Movable<'_>, priority: i32) {
         match self.0.iter_mut().find(|arena| arena.0 == priority) {
             Some((_, arena)) => closure.move_into(arena),

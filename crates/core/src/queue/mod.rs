@@ -42,6 +42,8 @@ use arenas::Arenas;
 use buckets::{Buckets, CHUNK_TASKS, Chunk, ChunkId};
 use expiries::Expiries;
 
+/// How many tasks ahead a worker prefetches.
+const AHEAD: usize = 4;
 /// Below every priority.
 const NO_TASK: i64 = i64::MIN;
 
@@ -74,6 +76,17 @@ struct Incoming<S> {
     /// The last chunk that this round of sweeps has done.
     swept: Option<ChunkId>,
     state: S,
+}
+
+impl<S> Incoming<S> {
+    /// Returns whether the task has started a chunk.
+    #[inline(never)]
+    fn push_with_deadline(&mut self, task: Task, priority: i32, deadline: Instant) -> bool {
+        let chunk = self.buckets.chunk_with_room(priority);
+        self.expiries.add(chunk, deadline);
+        chunk.tasks.push_back(task);
+        chunk.tasks.len() == 1
+    }
 }
 
 #[derive(Debug, Default)]
@@ -175,6 +188,9 @@ impl<S> TaskQueue<S> {
         if i64::from(chunk.id.priority) < self.hints.inbox_top.load(Relaxed) {
             return None;
         }
+        if chunk.tasks.front().is_some_and(Task::has_cell) {
+            chunk.tasks.get(AHEAD).inspect(|task| task.prefetch());
+        }
         self.outbox.dequeue(chunk);
         if chunk.tasks.len() <= 1 && depth == 1 {
             self.hints.outbox_filled.store(false, Relaxed);
@@ -217,14 +233,21 @@ pub struct Inbox<'a, S> {
 
 impl<S> Inbox<'_, S> {
     /// Queues a task, and returns whether the inbox was empty before.
-    #[inline(always)]
+    ///
+    /// Not inlined, so that it works on the caller's task. Reading a copy that has just been made
+    /// would wait for stores that the processor cannot forward.
+    #[inline(never)]
     pub fn push(&mut self, mut task: Task, priority: i32) -> bool {
         self.sample(&mut task);
-        task.enqueue_and_move(|closure| self.incoming.arenas.store(closure, priority));
-        self.incoming.added += 1;
+        let incoming = &mut *self.incoming;
+        task.enqueue_and_move(
+            #[inline(always)]
+            |closure| incoming.arenas.store(closure, priority),
+        );
+        incoming.added += 1;
         let may_be_top = match task.deadline() {
-            None => self.incoming.buckets.push(task, priority),
-            Some(deadline) => self.push_with_deadline(task, priority, deadline),
+            None => incoming.buckets.push(task, priority),
+            Some(deadline) => incoming.push_with_deadline(task, priority, deadline),
         };
         if !may_be_top {
             return false;
@@ -234,15 +257,6 @@ impl<S> Inbox<'_, S> {
             self.queue.hints.inbox_top.store(priority.into(), Relaxed);
         }
         top == NO_TASK
-    }
-
-    /// Returns whether the task has started a chunk.
-    fn push_with_deadline(&mut self, task: Task, priority: i32, deadline: Instant) -> bool {
-        let incoming = &mut *self.incoming;
-        let chunk = incoming.buckets.chunk_with_room(priority);
-        incoming.expiries.add(chunk, deadline);
-        chunk.tasks.push_back(task);
-        chunk.tasks.len() == 1
     }
 
     /// Marks a task for timing if it is its turn. `push` does this itself.

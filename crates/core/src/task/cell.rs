@@ -1,4 +1,4 @@
-//! The one allocation that a task and its handle share. The rules are in [`status`](super::status).
+//! The memory that a task and its handle share. The rules are in [`status`](super::status).
 //!
 //! An `Arc` around a lock would be safe code, and costs the submitter twice as many atomic
 //! operations.
@@ -15,7 +15,8 @@ use super::status::{Flags, Status};
 use crate::context::Context;
 use crate::inline_fn::InlineFn;
 use crate::notifier::wake;
-use crate::stored::{Movable, Stored, is_storable};
+use crate::prefetch;
+use crate::stored::{self, Movable, Stored, is_storable};
 use crate::sync::{BriefLock, Racy};
 
 /// A larger closure is kept apart, so that its memory is free once it has run, whatever becomes of
@@ -51,12 +52,12 @@ impl CellRef {
     /// The result is one of the holders that the status counts.
     #[inline(always)]
     fn new<T: Send + 'static>(has_handle: bool, mut closure: impl Closure<T>) -> Self {
-        let cell: Box<Cell<dyn AnyStage>> = Box::new(Cell {
+        let cell = || Cell {
             status: Status::new(has_handle, closure.movable().is_some()),
             waker: BriefLock::new(None),
             stage: Racy::new(Stage::Waiting(closure)),
-        });
-        Self(NonNull::from(Box::leak(cell)))
+        };
+        Self(stored::leak(cell))
     }
 
     #[inline]
@@ -99,13 +100,24 @@ impl CellRef {
         &self.cell().status
     }
 
+    /// Hints that this thread is about to claim the task.
+    #[inline]
+    pub fn prefetch(&self) {
+        let start = self.0.as_ptr().cast::<u8>();
+        prefetch::for_write(start);
+        prefetch::for_write(start.wrapping_add(prefetch::LINE));
+    }
+
     /// Lends the closure to `relocate` if it is stored and the task has not been claimed. With
     /// `enqueue` it also marks the task as queued, in any case.
-    #[inline]
+    #[inline(always)]
     pub fn move_closure(&self, enqueue: bool, relocate: impl FnOnce(Movable<'_>)) {
         if self.status().begin_move(enqueue) {
             // SAFETY: the stage is the mover's (T7).
-            unsafe { self.with_stage(|stage| stage.movable().map(relocate)) };
+            let stage = self.cell().stage.with_mut(|stage| unsafe { &mut *stage });
+            if let Some(closure) = stage.movable() {
+                relocate(closure);
+            }
             self.status().end_move();
         }
     }
@@ -187,8 +199,8 @@ impl Drop for CellRef {
         if self.status().let_go() {
             // Tells loom that freeing is a use of the stage.
             self.cell().stage.with_mut(|_| ());
-            // SAFETY: `new` leaked this box, and nobody else holds it (T6).
-            drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+            // SAFETY: `new` leaked this cell, and nobody else holds it (T6).
+            unsafe { stored::free(self.0) };
         }
     }
 }

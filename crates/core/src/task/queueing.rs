@@ -51,6 +51,19 @@ impl Task {
         flags.is_some_and(|flags| flags.is_claimed() && !flags.is_queued())
     }
 
+    #[inline(always)]
+    pub(crate) fn has_cell(&self) -> bool {
+        status(self).is_some()
+    }
+
+    /// Hints that this thread will soon run the task.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self) {
+        if let Body::Tracked(tracked) = &self.body {
+            tracked.cell.as_ref().inspect(|cell| cell.prefetch());
+        }
+    }
+
     /// Takes the closure out of a queue's block, which it would otherwise keep for as long as it lives.
     pub(crate) fn own_closure(&mut self) {
         self.move_closure(false, |closure| closure.move_out());
@@ -59,7 +72,11 @@ impl Task {
     #[inline(always)]
     fn move_closure(&mut self, enqueue: bool, relocate: impl FnOnce(Movable<'_>)) {
         match &mut self.body {
-            Body::Plain(closure) => closure.movable().map_or((), relocate),
+            Body::Plain(closure) => {
+                if let Some(closure) = closure.movable() {
+                    relocate(closure);
+                }
+            }
             Body::Tracked(tracked) => {
                 if let Some(cell) = &tracked.cell {
                     cell.move_closure(enqueue, relocate);

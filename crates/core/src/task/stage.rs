@@ -86,8 +86,10 @@ impl<F, T> Stage<F, T> {
 
 impl<F: Closure<T>, T: Send> AnyStage for Stage<F, T> {
     fn run(&mut self) -> bool {
+        // Checked in place, so that only the closure is copied out.
+        assert!(matches!(self, Self::Waiting(_)), "a task is claimed once");
         let Self::Waiting(closure) = mem::replace(self, Self::Empty) else {
-            unreachable!("a task is claimed once");
+            unreachable!();
         };
         let outcome = Panic::catch(|| closure.call()).map_err(TaskError::from);
         let panicked = outcome.is_err();
