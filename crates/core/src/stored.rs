@@ -9,7 +9,7 @@
 //! own allocation --move_into--> block --move_out--> own allocation
 //! ```
 //!
-//! - A1. A `Place` has sole use of memory that fits its `layout`, until it is dropped. Without a
+//! - A1. A `Place` has sole use of memory that fits its shape, until it is dropped. Without a
 //!   `block`, that memory came from the global allocator with exactly that layout.
 //! - A2. A `Stored<T>`'s place has the layout of a `T`, and holds one. Nothing borrows the value,
 //!   so it may be copied to a new place.
@@ -31,7 +31,7 @@ use std::alloc::{Layout, alloc, dealloc, handle_alloc_error};
 use std::cell::{Cell, RefCell};
 use std::marker::PhantomData;
 use std::mem::{self, ManuallyDrop};
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 
 use crate::prefetch;
 use crate::sync::atomic::AtomicUsize;
@@ -69,7 +69,7 @@ impl<T> Stored<T> {
     #[inline(always)]
     pub fn new(value: T) -> Self {
         assert!(is_storable::<T>());
-        let place = Place::own(const { &Layout::new::<T>() });
+        let place = Place::own(Shape::of::<T>());
         // SAFETY: the place fits a `T` (A1).
         unsafe { place.start.cast().write(value) };
         Self {
@@ -82,10 +82,11 @@ impl<T> Stored<T> {
     #[inline(always)]
     pub fn into_inner(self) -> T {
         let this = ManuallyDrop::new(self);
-        // SAFETY: the place holds a `T` (A2), and `this` is never used or dropped after these reads.
+        // SAFETY: the place holds a `T` (A2), and `this` is never used or dropped after this.
         unsafe {
-            let place = ptr::read(&this.place);
-            place.start.cast().read()
+            let value = this.place.start.cast().read();
+            this.place.release(Shape::of::<T>());
+            value
         }
     }
 
@@ -118,76 +119,100 @@ impl Movable<'_> {
     /// Moves the value behind the last that was moved into `arena`.
     #[inline(always)]
     pub fn move_into(self, arena: &mut Arena) {
-        let layout = self.0.layout;
-        let (start, block) = arena.take(*layout);
-        self.move_to(Place {
-            start,
-            block: Some(block),
-            layout,
-        });
+        // SAFETY: this is the place's own shape.
+        unsafe { (self.0.shape.move_into)(self.0, arena) }
     }
 
     /// Gives the value an allocation of its own, unless it has one.
     pub fn move_out(self) {
         if self.0.block.is_some() {
-            let place = Place::own(self.0.layout);
-            self.move_to(place);
+            let shape = self.0.shape;
+            let own = ManuallyDrop::new(Place::own(shape));
+            // SAFETY: this is the place's own shape, and `own` gives up memory that fits it.
+            unsafe { self.0.move_to(shape, own.start, None) };
         }
-    }
-
-    /// `new` was made with this value's layout.
-    #[inline(always)]
-    fn move_to(self, new: Place) {
-        let (old, size) = (self.0.start, new.layout.size());
-        // SAFETY: each place has `size` bytes to itself (A1), and the value may move (A2).
-        unsafe { old.copy_to_nonoverlapping(new.start, size) };
-        let old = ManuallyDrop::new(mem::replace(self.0, new));
-        // SAFETY: it is neither used nor dropped after this. Dropping it would not be inlined.
-        unsafe { old.release() };
     }
 }
 
-/// Memory for one value (A1). `layout` is that of a storable type.
+/// What a place knows about its value's type, which is storable.
+struct Shape {
+    layout: Layout,
+    /// Compiled for this layout, which makes it much quicker. The place must have this shape.
+    move_into: unsafe fn(&mut Place, &mut Arena),
+}
+
+impl Shape {
+    #[inline(always)]
+    const fn of<T>() -> &'static Self {
+        const {
+            &Self {
+                layout: Layout::new::<T>(),
+                move_into: |place, arena| {
+                    let (start, block) = arena.take(Layout::new::<T>());
+                    // SAFETY: the caller passes a place of this shape, and the memory is new (A3).
+                    unsafe { place.move_to(Self::of::<T>(), start, Some(block)) }
+                },
+            }
+        }
+    }
+}
+
+/// Memory for one value (A1).
+///
+/// Its methods are passed the shape that it has, so that they can be compiled for a constant.
 struct Place {
     start: NonNull<u8>,
     block: Option<Block>,
-    layout: &'static Layout,
+    shape: &'static Shape,
 }
 
 impl Place {
     #[inline(always)]
-    fn own(layout: &'static Layout) -> Self {
-        let spare = SPARES.try_with(|spares| spares.slot(layout).take());
+    fn own(shape: &'static Shape) -> Self {
+        let spare = SPARES.try_with(|spares| spares.slot(&shape.layout).take());
         let start = match spare.ok().flatten() {
-            Some(spare) if spare.layout == layout => ManuallyDrop::new(spare).start,
-            _ => allocate(*layout),
+            Some(spare) if *spare.layout == shape.layout => ManuallyDrop::new(spare).start,
+            _ => allocate(shape.layout),
         };
         Self {
             start,
             block: None,
-            layout,
+            shape,
         }
     }
 
     /// # Safety
     ///
-    /// The place is never used or released again.
+    /// `shape` is this place's. The caller gives up `start`, and a hold on `block` if any, which
+    /// satisfy A1 for that shape.
     #[inline(always)]
-    unsafe fn release(&self) {
-        let Self { start, layout, .. } = *self;
+    unsafe fn move_to(&mut self, shape: &'static Shape, start: NonNull<u8>, block: Option<Block>) {
+        // SAFETY: the two do not overlap (A1), the value may move (A2), and the old memory is
+        // forgotten below.
+        unsafe {
+            (self.start).copy_to_nonoverlapping(start, shape.layout.size());
+            self.release(shape);
+        }
+        (self.start, self.block) = (start, block);
+    }
+
+    /// # Safety
+    ///
+    /// `shape` is this place's, and its memory is never used or released again.
+    #[inline(always)]
+    unsafe fn release(&self, shape: &'static Shape) {
         match self.block {
             // SAFETY: this place owns one hold (A4).
             Some(block) => unsafe { block.release(1) },
-            None => Spare::keep(start, layout),
+            None => Spare::keep(self.start, &shape.layout),
         }
     }
 }
 
 impl Drop for Place {
-    #[inline(always)]
     fn drop(&mut self) {
         // SAFETY: this is its last use.
-        unsafe { self.release() }
+        unsafe { self.release(self.shape) }
     }
 }
 
