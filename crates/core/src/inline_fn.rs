@@ -116,13 +116,17 @@ impl<'a, A, const WORDS: usize, R: Default> InlineFn<'a, A, WORDS, R> {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn is_stored(&self) -> bool {
+        // SAFETY: the vtable is a constant.
+        unsafe { self.vtable.as_ref() }.is_stored
+    }
+
     /// The closure, if it is [`Stored`].
     #[inline(always)]
     pub(crate) fn movable(&mut self) -> Option<Movable<'_>> {
-        // SAFETY: the vtable is a constant.
-        let is_stored = unsafe { self.vtable.as_ref() }.is_stored;
         // SAFETY: by I1 `storage` then holds a live `Stored`, which is borrowed with `self`.
-        is_stored.then(|| unsafe { Movable::from_raw(self.storage.as_mut_ptr().cast()) })
+        (self.is_stored()).then(|| unsafe { Movable::from_raw(self.storage.as_mut_ptr().cast()) })
     }
 
     /// Runs the closure.

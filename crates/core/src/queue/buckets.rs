@@ -31,6 +31,16 @@ pub(super) struct Chunk {
     pub expiry: Option<Instant>,
 }
 
+impl Chunk {
+    #[inline(always)]
+    pub fn push(&mut self, task: Task) -> &mut Task {
+        self.tasks.push_back(task);
+        let task = self.tasks.back_mut().expect("it has just been added");
+        prefetch::for_write(std::ptr::from_ref(task).wrapping_add(AHEAD));
+        task
+    }
+}
+
 #[derive(Debug, Default)]
 pub(super) struct Buckets {
     by_priority: BTreeMap<i32, Bucket>,
@@ -71,28 +81,24 @@ impl Stock {
 }
 
 impl Buckets {
-    /// Returns whether no task had this priority before.
+    /// The newest chunk of a priority, if there is one and it has room.
     #[inline(always)]
-    pub fn push(&mut self, task: Task, priority: i32) -> bool {
-        match self.by_priority.get_mut(&priority) {
-            Some(Bucket::Many(chunks)) if chunks.newest.tasks.len() < CHUNK_TASKS => {
-                let tasks = &mut chunks.newest.tasks;
-                if let Some(last) = tasks.back() {
-                    prefetch::for_write(std::ptr::from_ref(last).wrapping_add(AHEAD));
-                }
-                tasks.push_back(task);
-                false
+    pub fn open_chunk(&mut self, priority: i32) -> Option<&mut Chunk> {
+        match self.by_priority.get_mut(&priority)? {
+            Bucket::Many(chunks) if chunks.newest.tasks.len() < CHUNK_TASKS => {
+                Some(&mut chunks.newest)
             }
-            _ => self.push_slowly(task, priority),
+            _ => None,
         }
     }
 
-    fn push_slowly(&mut self, task: Task, priority: i32) -> bool {
+    /// Adds a task that has no deadline, and returns whether no task had this priority before.
+    pub fn push(&mut self, task: Task, priority: i32) -> bool {
         if let Entry::Vacant(entry) = self.by_priority.entry(priority) {
             entry.insert(Bucket::One(task));
             return true;
         }
-        self.chunk_with_room(priority).tasks.push_back(task);
+        self.chunk_with_room(priority).push(task);
         false
     }
 

@@ -28,7 +28,6 @@ mod tests;
 use std::collections::VecDeque;
 use std::mem;
 use std::ops::{Deref, DerefMut};
-use std::time::Instant;
 
 use crate::Task;
 use crate::pool::Sampler;
@@ -76,17 +75,6 @@ struct Incoming<S> {
     /// The last chunk that this round of sweeps has done.
     swept: Option<ChunkId>,
     state: S,
-}
-
-impl<S> Incoming<S> {
-    /// Returns whether the task has started a chunk.
-    #[inline(never)]
-    fn push_with_deadline(&mut self, task: Task, priority: i32, deadline: Instant) -> bool {
-        let chunk = self.buckets.chunk_with_room(priority);
-        self.expiries.add(chunk, deadline);
-        chunk.tasks.push_back(task);
-        chunk.tasks.len() == 1
-    }
 }
 
 #[derive(Debug, Default)]
@@ -233,21 +221,44 @@ pub struct Inbox<'a, S> {
 
 impl<S> Inbox<'_, S> {
     /// Queues a task, and returns whether the inbox was empty before.
-    ///
-    /// Not inlined, so that it works on the caller's task. Reading a copy that has just been made
-    /// would wait for stores that the processor cannot forward.
-    #[inline(never)]
-    pub fn push(&mut self, mut task: Task, priority: i32) -> bool {
-        self.sample(&mut task);
+    #[inline(always)]
+    pub fn push(&mut self, task: Task, priority: i32) -> bool {
+        let is_self_contained = task.is_self_contained();
         let incoming = &mut *self.incoming;
+        incoming.added += 1;
+        let Some(chunk) = incoming.buckets.open_chunk(priority) else {
+            return self.push_to_new_chunk(task, priority);
+        };
+        // Changed only now: a copy of a task that has just been changed would wait for those stores.
+        let task = chunk.push(task);
+        if let Some(sampler) = &mut incoming.sampler {
+            sampler.offer(task);
+        } else if is_self_contained {
+            return false;
+        }
         task.enqueue_and_move(
             #[inline(always)]
             |closure| incoming.arenas.store(closure, priority),
         );
-        incoming.added += 1;
+        if let Some(deadline) = task.deadline() {
+            incoming.expiries.add(chunk, deadline);
+        }
+        false
+    }
+
+    #[inline(never)]
+    fn push_to_new_chunk(&mut self, mut task: Task, priority: i32) -> bool {
+        self.sample(&mut task);
+        let incoming = &mut *self.incoming;
+        task.enqueue_and_move(|closure| incoming.arenas.store(closure, priority));
         let may_be_top = match task.deadline() {
             None => incoming.buckets.push(task, priority),
-            Some(deadline) => incoming.push_with_deadline(task, priority, deadline),
+            Some(deadline) => {
+                let chunk = incoming.buckets.chunk_with_room(priority);
+                incoming.expiries.add(chunk, deadline);
+                chunk.push(task);
+                true
+            }
         };
         if !may_be_top {
             return false;

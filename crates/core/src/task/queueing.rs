@@ -51,6 +51,12 @@ impl Task {
         flags.is_some_and(|flags| flags.is_claimed() && !flags.is_queued())
     }
 
+    /// Whether the task is all in itself, so that queueing it is a mere copy.
+    #[inline(always)]
+    pub(crate) fn is_self_contained(&self) -> bool {
+        matches!(&self.body, Body::Plain(closure) if !closure.is_stored())
+    }
+
     #[inline(always)]
     pub(crate) fn has_cell(&self) -> bool {
         status(self).is_some()
