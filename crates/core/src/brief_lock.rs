@@ -17,9 +17,9 @@ use std::cell::UnsafeCell;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use crate::idle::{pause, poll_until};
+use crate::idle::{pause, pause_until, poll_until};
 use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::sync::{self, Mutex};
@@ -38,21 +38,40 @@ impl Latch {
     }
 
     #[inline]
-    fn acquire(&self) {
+    fn acquire(&self, insists: bool) {
         if !self.try_acquire() {
-            self.contend();
+            self.contend(insists);
         }
     }
 
+    #[inline]
+    fn poll(&self) -> bool {
+        !self.held.load(Relaxed) && self.try_acquire()
+    }
+
     #[cold]
-    fn contend(&self) {
-        let poll = || !self.held.load(Relaxed) && self.try_acquire();
-        let mut waits = [500, 2_000, 5_000].map(Duration::from_nanos).into_iter();
-        if !sync::LOOM && waits.any(|time| (pause(time), poll()).1) {
+    fn contend(&self, insists: bool) {
+        let poll_after = |nanos| (pause(Duration::from_nanos(nanos)), self.poll()).1;
+        let poll_for = |nanos| {
+            let mut is_mine = false;
+            pause_until(Instant::now() + Duration::from_nanos(nanos), || {
+                is_mine = self.poll();
+                is_mine
+            });
+            is_mine
+        };
+        let last = || {
+            if insists {
+                poll_for(5_000)
+            } else {
+                poll_after(5_000)
+            }
+        };
+        if !sync::LOOM && (poll_after(500) || poll_after(2_000) || last()) {
             return;
         }
         let _head = self.line.lock();
-        poll_until(poll);
+        poll_until(|| self.poll());
     }
 
     #[inline]
@@ -83,7 +102,15 @@ impl<T> BriefLock<T> {
     /// Waits until the lock is held.
     #[inline]
     pub fn lock(&self) -> BriefGuard<'_, T> {
-        self.latch.acquire();
+        self.latch.acquire(false);
+        BriefGuard(self, PhantomData)
+    }
+
+    /// Like `lock`, but after two failed polls it no longer stays away (B2). A worker would otherwise
+    /// keep missing the short gaps that a submitter of large closures leaves, and fall far behind.
+    #[inline]
+    pub fn lock_eagerly(&self) -> BriefGuard<'_, T> {
+        self.latch.acquire(true);
         BriefGuard(self, PhantomData)
     }
 
@@ -150,6 +177,7 @@ mod models {
             };
             let other = spawn(move || add(&theirs, true));
             add(&shared, false);
+            drop(shared.0.lock_eagerly());
             other.join().unwrap();
             assert_eq!(shared.1.load(Relaxed), 2);
         });

@@ -18,6 +18,7 @@
 //!   rest, of which there is always one. So adding a value writes nothing that workers share.
 //! - A5. Whoever releases the last hold frees the block. Releases are `AcqRel`, so every use of the
 //!   block happens before that.
+//! - A6. A group is a block too. The word before each of its values names it, and owns the hold.
 //!
 //! One value keeps its whole block. So an arena must get only values that leave in order, and one
 //! that outlives its neighbours must be moved out. Blocks for each submitting thread would save a
@@ -43,7 +44,8 @@ const LARGEST: usize = BLOCK_BYTES / 8;
 /// More than a block can have values, since none takes no room (A4).
 const HOLDS: usize = BLOCK_BYTES;
 const GROUP_BYTES: usize = 512;
-const LARGEST_IN_GROUP: usize = 120;
+/// Under loom no cell is grouped, which would swamp every model but this module's.
+const LARGEST_IN_GROUP: usize = if crate::sync::LOOM { 8 } else { 120 };
 /// How much of a block is prefetched beyond its last value, at least.
 const AHEAD: usize = 1024;
 
@@ -377,7 +379,7 @@ crate::const_thread_local! {
     static GROUPS: RefCell<Option<Arena<GROUP_BYTES>>> = RefCell::new(None);
 }
 
-/// Whether [`leak`] puts a value in a group. The word before it then owns its hold.
+/// Whether [`leak`] puts a value in a group. See A6.
 const fn is_grouped(value: Layout) -> bool {
     value.size() <= LARGEST_IN_GROUP && value.align() == align_of::<Group>()
 }
@@ -477,6 +479,29 @@ mod tests {
 mod models {
     use super::*;
     use crate::sync::{model, spawn};
+
+    #[test]
+    fn a_group_outlives_the_thread_that_filled_it() {
+        struct Leaked(NonNull<u64>);
+        // SAFETY: one thread at a time has the value.
+        unsafe impl Send for Leaked {}
+        fn check(value: Leaked, expected: u64) {
+            // SAFETY: the value came from `leak`, and this is its last use.
+            unsafe {
+                assert_eq!(value.0.read(), expected);
+                free(value.0);
+            }
+        }
+        model(4, || {
+            let filler = spawn(|| {
+                let (first, second) = (Leaked(leak(|| 1)), Leaked(leak(|| 2)));
+                (spawn(move || check(first, 1)), second)
+            });
+            let (reader, second) = filler.join().unwrap();
+            check(second, 2);
+            reader.join().unwrap();
+        });
+    }
 
     #[test]
     fn a_block_is_freed_after_every_use_whoever_leaves_it_last() {

@@ -92,6 +92,11 @@ mod platform {
     pub use loom::thread_local as loom_thread_local;
 
     impl<T> BriefLock<T> {
+        /// The same as `lock`.
+        pub fn lock_eagerly(&self) -> BriefGuard<'_, T> {
+            self.lock()
+        }
+
         /// The same as `lock`, since loom tries every order.
         pub fn lock_fairly(&self) -> BriefGuard<'_, T> {
             self.lock()

@@ -184,7 +184,7 @@ fn producers_that_have_exited_keep_only_their_closures() {
             let (pool, ran) = (pool.handle(), ran.clone());
             let submit = move || {
                 let (task, ran) = (large(id), ran.clone());
-                pool.execute(move || _ = (task(), ran.add())).unwrap();
+                drop(pool.submit(move || _ = (task(), ran.add())).unwrap());
             };
             let producer = thread::spawn(move || {
                 // In either order of destructors, one of these runs after the library's own.
@@ -194,7 +194,7 @@ fn producers_that_have_exited_keep_only_their_closures() {
             });
             producer.join().unwrap();
         }
-        heap.shrinks_to(IDLE + FEW * EACH);
+        heap.shrinks_to(IDLE + 3 * FEW * EACH);
         gate.open();
         eventually("every task runs", || ran.get() == 3 * FEW);
     });

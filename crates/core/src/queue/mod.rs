@@ -147,7 +147,10 @@ impl<S> TaskQueue<S> {
     pub fn lock(&self) -> Locked<'_, S> {
         let locked = Locked {
             chunks: self.outbox.chunks.lock(),
-            inbox: self.inbox(),
+            inbox: Inbox {
+                queue: self,
+                incoming: self.inbox.lock_eagerly(),
+            },
         };
         if locked.inbox.tombstones() <= CHUNK_TASKS as u64 {
             return locked;
