@@ -190,7 +190,7 @@ const METRICS: &[Metric] = {
         ("executor_active_threads", "Threads that are running a task.", |r| Some(Level(r.stats.active))),
         ("executor_queued_tasks", "Tasks that are waiting.", |r| Some(Level(r.stats.queued))),
         ("executor_queue_remaining_tasks", "Room left in a bounded queue.", |r| Some(Level(r.stats.queue_capacity?.saturating_sub(r.stats.queued)))),
-        ("executor_completed_tasks", "Tasks that ended on a pool thread.", |r| Some(Count(r.stats.completed))),
+        ("executor_completed_tasks", "Tasks that ended on a pool thread, and calls into a fork-join pool that ended.", |r| Some(Count(r.stats.completed))),
         ("executor_panicked_tasks", "Completed tasks that panicked.", |r| Some(Count(r.stats.panicked))),
         ("executor_rejected_tasks", "Tasks that were refused and handed back.", |r| Some(Count(r.stats.rejected))),
         ("executor_discarded_tasks", "Tasks that the rejection policy threw away.", |r| Some(Count(r.stats.discarded))),

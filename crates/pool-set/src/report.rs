@@ -19,7 +19,7 @@ pub enum Report {
         pool: String,
         /// The task's name, if it has one.
         task: Option<Arc<str>>,
-        /// Where the task was submitted.
+        /// Where the task was submitted, or `invoke` was called.
         origin: &'static Location<'static>,
         /// How long it has been running, at least.
         running_for: Duration,
@@ -33,6 +33,17 @@ pub enum Report {
         queued: usize,
         /// How many may wait.
         capacity: usize,
+        /// How long it has been like that.
+        lasting: Duration,
+    },
+    /// Tasks or calls of `invoke` have waited for a fork-join pool for longer than its `task_limit`,
+    /// and in that time no job has ended and the queue has not shrunk.
+    #[non_exhaustive]
+    QueueStalled {
+        /// The pool's name.
+        pool: String,
+        /// How many tasks and calls are waiting.
+        queued: usize,
         /// How long it has been like that.
         lasting: Duration,
     },
@@ -74,6 +85,7 @@ impl Report {
         match self {
             Self::SlowTask { pool, .. }
             | Self::QueueNearlyFull { pool, .. }
+            | Self::QueueStalled { pool, .. }
             | Self::Discarding { pool, .. }
             | Self::MostlyBlocked { pool, .. }
             | Self::MostlyComputing { pool, .. } => Some(pool),
@@ -122,6 +134,14 @@ impl fmt::Display for Report {
                 write!(
                     f,
                     "the queue has been nearly full for {lasting:.1?} (now {queued} of {capacity})"
+                )
+            }
+            Self::QueueStalled {
+                queued, lasting, ..
+            } => {
+                write!(
+                    f,
+                    "the queue has stood still for {lasting:.1?}, with {queued} task(s) or call(s) waiting"
                 )
             }
             Self::Discarding { tasks, .. } => {

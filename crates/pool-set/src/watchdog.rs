@@ -12,7 +12,7 @@ use crate::config::pool::Workload;
 use crate::set::Member;
 use crate::ticker::Ticker;
 use crate::usage::Times;
-use crate::{PoolConfig, PoolSetHandle, Report};
+use crate::{PoolConfig, PoolSetHandle, PoolType, Report};
 
 /// A queue is nearly full from this many tenths of its capacity.
 const NEARLY_FULL_TENTHS: u64 = 9;
@@ -83,6 +83,8 @@ struct Observer {
     /// By worker and its task's sequence number.
     running: HashMap<(u64, u64), Spell>,
     nearly_full: Option<Spell>,
+    /// With the counts of completed and queued tasks at the last look.
+    standstill: Option<(Spell, u64, usize)>,
     discards_reported: u64,
     last_discard_report: Option<Instant>,
     /// When the current window began, and the pool's totals then.
@@ -96,6 +98,7 @@ impl Observer {
         Self {
             running: HashMap::new(),
             nearly_full: None,
+            standstill: None,
             discards_reported: discarded,
             last_discard_report: None,
             window: None,
@@ -113,6 +116,7 @@ impl Observer {
         };
         let mut reports = self.slow_tasks(&look, &workers);
         reports.extend(self.full_queue(&look, &stats));
+        reports.extend(self.stalled_queue(&look, &stats));
         reports.extend(self.discards(&look, &stats));
 
         let mut usage = member.usage.lock();
@@ -170,6 +174,28 @@ impl Observer {
         })
     }
 
+    /// Only a fork-join pool can keep its queue waiting without a slow task to show for it: there, a
+    /// thread's clock starts again with each piece of forked work.
+    fn stalled_queue(&mut self, look: &Look<'_>, stats: &Stats) -> Option<Report> {
+        let (before, queued) = (self.standstill.take(), stats.queued);
+        if queued == 0 || look.pool.pool_type() != PoolType::ForkJoin {
+            return None;
+        }
+        let mut spell = before
+            .filter(|&(_, completed, was_queued)| {
+                completed == stats.completed && was_queued <= queued
+            })
+            .map_or(Spell::new(look.now), |(spell, ..)| spell);
+        let lasting = look.now - spell.since;
+        let is_due = lasting > look.pool.task_limit && look.is_due(&mut spell.reported);
+        self.standstill = Some((spell, stats.completed, queued));
+        is_due.then(|| Report::QueueStalled {
+            pool: look.name(),
+            queued,
+            lasting,
+        })
+    }
+
     fn discards(&mut self, look: &Look<'_>, stats: &Stats) -> Option<Report> {
         let tasks = stats.discarded - self.discards_reported;
         (tasks > 0 && look.is_due(&mut self.last_discard_report)).then(|| {
@@ -190,7 +216,7 @@ impl Observer {
         self.window = Some((look.now, total));
         let times = total - total_at_start;
         // Less than half a thread's worth of work harms nobody, and is too little to sample well.
-        if !knows_cpu || times.busy < elapsed / 2 {
+        if !knows_cpu || times.measured < elapsed / 2 {
             return None;
         }
         let (computing, pool) = (times.computing_share(), look.name());

@@ -47,6 +47,7 @@ keys! { POOL_KEYS:
     QUEUE_CAPACITY = "queue_capacity", Capacity, Live;
     REJECTION = "rejection", Choice<Policy>, Live;
     MAX_SPARES = "max_spares", Threads<0>, AtStart;
+    WORKERS_ONLY = "workers_only", Flag, AtStart;
     GLOBAL = "global", Flag, AtStart;
     STRICT_ORDER = "strict_order", Flag, AtStart;
     MISSED_TICKS = "missed_ticks", Choice<MissedTicks>, AtStart;

@@ -66,6 +66,10 @@ pub(crate) struct ForkJoinConfig {
     pub size: usize,
     pub max_spares: usize,
     pub keep_alive: Duration,
+    /// `None` is unbounded.
+    pub capacity: Option<usize>,
+    pub rejection: Policy,
+    pub workers_only: bool,
     pub global: bool,
 }
 
@@ -121,6 +125,9 @@ impl ForkJoinConfig {
             .parallelism(self.size)
             .max_spares(self.max_spares)
             .keep_alive(self.keep_alive)
+            .queue_capacity(self.capacity)
+            .rejection(self.rejection.into())
+            .workers_only(self.workers_only)
     }
 }
 

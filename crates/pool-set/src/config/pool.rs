@@ -104,7 +104,8 @@ impl PoolConfig {
     pub fn queue_capacity(&self) -> Option<usize> {
         match &self.kind {
             Kind::Executor(executor) => executor.capacity,
-            _ => None,
+            Kind::ForkJoin(fork_join) => fork_join.capacity,
+            Kind::Scheduled(_) => None,
         }
     }
 

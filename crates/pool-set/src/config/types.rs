@@ -148,6 +148,9 @@ fn read_fork_join(section: &mut Section<'_, '_>) -> ForkJoinConfig {
         size: section.or(&SIZE, section.context.cpus.logical),
         max_spares: section.or(&MAX_SPARES, ForkJoinBuilder::DEFAULT_MAX_SPARES),
         keep_alive: section.or(&FORK_JOIN_KEEP_ALIVE, ForkJoinBuilder::DEFAULT_KEEP_ALIVE),
+        capacity: section.or(&QUEUE_CAPACITY, None),
+        rejection: section.or(&REJECTION, Policy::Abort),
+        workers_only: section.or(&WORKERS_ONLY, false),
         global: section.or(&GLOBAL, false),
     }
 }

@@ -38,8 +38,8 @@ pub struct Unfinished {
     /// The pool's name.
     pub pool: String,
     /// How many tasks were running. They have been asked to stop, except in the global pool, which
-    /// carries on, and whose queued tasks count here too. In a fork-join pool where only callers
-    /// of `invoke` or `scope` were at work, it is 1.
+    /// carries on, and whose queued tasks count here too. So do calls of `invoke` that have yet to
+    /// start, since they cannot be handed back. If only the bodies of scopes were left, it is 1.
     pub still_running: usize,
     /// The tasks that never started, timers due after the deadline included. Dropping them cancels
     /// them.
@@ -58,20 +58,22 @@ impl Unfinished {
         let (executor, timeout) = (&member.executor, time_left(deadline));
         let (has_ended, counted, unstarted) = if !member.is_global {
             let left = executor.close(timeout);
-            (left.terminated, left.still_running, left.unstarted)
+            // What is still queued could not be handed back, and will run.
+            let counted = left.still_running + executor.stats().queued;
+            (left.terminated, counted, left.unstarted)
         } else if executor.wait_idle(timeout) {
             (true, 0, Vec::new())
         } else {
             let stats = executor.stats();
             (false, stats.active + stats.queued, Vec::new())
         };
-        // The figures cover a pool's own threads, but callers work in a fork-join pool too.
-        let is_busy = !has_ended
+        // The body of a scope takes no thread of the pool, so it is neither active nor queued.
+        let has_open_scope = !has_ended
             && matches!(member.typed, Typed::ForkJoin(_))
             && !executor.wait_idle(Duration::ZERO);
         Self {
             pool: executor.name().to_owned(),
-            still_running: counted.max(is_busy.into()),
+            still_running: counted.max(has_open_scope.into()),
             unstarted,
             discarded: 0,
             refused_follow_ups: 0,

@@ -11,7 +11,7 @@ use poolworks_fork_join::{ForkJoinBuilder, ForkJoinHandle, ForkJoinPool};
 
 use super::changes::differences;
 use crate::config::keys::GLOBAL;
-use crate::config::kind::{ExecutorConfig, Kind, QueueKind};
+use crate::config::kind::{ExecutorConfig, ForkJoinConfig, Kind, QueueKind};
 use crate::text::Quoted;
 use crate::usage::Usage;
 use crate::{PoolConfig, Problem};
@@ -78,7 +78,7 @@ impl Owned {
             Kind::ForkJoin(config) => {
                 let builder = with_common_settings!(config.builder(), pool, hooks);
                 if config.global {
-                    let global = global_pool(pool, builder, hooks.is_some())?;
+                    let global = global_pool(pool, config, builder, hooks.is_some())?;
                     return Ok(Self::new(Typed::ForkJoin(global.clone()), global, true));
                 }
                 let owner = builder.build().map_err(|error| pool.refusal(error))?;
@@ -121,7 +121,7 @@ impl Member {
                 update_executor(executor, config)
             }
             (Typed::ForkJoin(fork_join), Kind::ForkJoin(config)) => {
-                fork_join.set_parallelism(config.size)
+                update_fork_join(fork_join, config)
             }
             (Typed::Scheduled(_), Kind::Scheduled(config)) if config.strict_order => Ok(()),
             (Typed::Scheduled(scheduled), Kind::Scheduled(config)) => {
@@ -146,6 +146,7 @@ impl Member {
 /// over, as happens when an application's tests each load its file.
 fn global_pool(
     pool: &PoolConfig,
+    config: &ForkJoinConfig,
     builder: ForkJoinBuilder,
     has_hooks: bool,
 ) -> Result<ForkJoinHandle, Problem> {
@@ -168,11 +169,19 @@ fn global_pool(
         );
         return Err(pool.problem_at(GLOBAL.name, message));
     }
-    let global = ForkJoinPool::global();
-    global
-        .set_parallelism(pool.core_size())
-        .map_err(|error| pool.refusal(error))?;
-    Ok(global.handle())
+    let global = ForkJoinPool::global().handle();
+    update_fork_join(&global, config).map_err(|error| pool.refusal(error))?;
+    Ok(global)
+}
+
+fn update_fork_join(pool: &ForkJoinHandle, config: &ForkJoinConfig) -> Result<(), SettingError> {
+    pool.set_parallelism(config.size)?;
+    // A task that comes between these calls must not meet the policy of the unbounded version.
+    if config.capacity.is_none() {
+        pool.set_queue_capacity(None)?;
+    }
+    pool.set_rejection(config.rejection.into());
+    pool.set_queue_capacity(config.capacity)
 }
 
 fn update_executor(

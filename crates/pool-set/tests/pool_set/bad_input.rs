@@ -147,7 +147,8 @@ fn a_key_that_means_nothing_for_its_type_is_refused() {
         ("cpu", "core_size: 2"),
         ("cpu", "wait_time: 2s"),
         ("io", "global: true"),
-        ("fork-join", "rejection: block"),
+        ("fork-join", "queue: priority"),
+        ("cpu", "workers_only: true"),
         ("scheduled", "queue: fifo"),
     ] {
         let key = setting.split(':').next().unwrap();

@@ -1,6 +1,8 @@
 //! Pool sets, from the file to the running pools.
 
 mod bad_input;
+mod calls;
+mod fork_join;
 mod fuzz;
 mod growth;
 mod loading;

@@ -11,14 +11,7 @@ use poolworks_pool_set::prometheus_client::encoding::text::encode;
 use poolworks_pool_set::prometheus_client::registry::Registry;
 use poolworks_testkit::{PATIENCE, quiet_panic, watchdog};
 
-use crate::support::{admissions, assert_mentions, config, in_repository, occupy, set};
-
-fn value(text: &str, metric: &str, pool: &str) -> Option<f64> {
-    let series = format!("{metric}{{name=\"{pool}\"}} ");
-    text.lines()
-        .find_map(|line| line.strip_prefix(&series))
-        .map(|value| value.parse().unwrap())
-}
+use crate::support::{admissions, assert_mentions, config, in_repository, occupy, set, value};
 
 #[test]
 fn gauges_and_counters_show_what_happened() {
@@ -50,18 +43,18 @@ fn gauges_and_counters_show_what_happened() {
 
         pools.reload(config("pools: { p: { type: custom, core_size: 1, queue_capacity: 4, rejection: discard } }")).unwrap();
         pool.task().deadline(Instant::now()).execute(|| ()).unwrap();
-        assert_eq!(admissions(&pool), 2);
+        assert_eq!(admissions(&pool), 3, "the expired task gives up its room");
         (0..5).for_each(|_| pool.execute(|| ()).unwrap());
         gate.open();
         assert!(pool.wait_idle(PATIENCE));
         expect(&[
-            ("completed_tasks_total", 4.0),
+            ("completed_tasks_total", 5.0),
             ("panicked_tasks_total", 1.0),
             ("expired_tasks_total", 1.0),
             ("rejected_tasks_total", 1.0),
             ("discarded_tasks_total", 5.0),
-            ("seconds_count", 4.0),
-            ("idle_seconds_count", 4.0),
+            ("seconds_count", 5.0),
+            ("idle_seconds_count", 5.0),
         ]);
     });
 }

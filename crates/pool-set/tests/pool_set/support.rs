@@ -76,3 +76,18 @@ pub fn admissions(pool: &ExecutorHandle) -> usize {
         .take_while(|_| pool.try_execute(|| ()).is_ok())
         .count()
 }
+
+/// One pool's value of a metric, in Prometheus's text.
+pub fn value(text: &str, metric: &str, pool: &str) -> Option<f64> {
+    let series = format!("{metric}{{name=\"{pool}\"}} ");
+    text.lines()
+        .find_map(|line| line.strip_prefix(&series))
+        .map(|value| value.parse().unwrap())
+}
+
+/// A set whose watchdog looks often.
+pub fn watched(timing: &str, pools: &str) -> (PoolSet, Reports) {
+    reporting_set(config(&format!(
+        "watchdog: {{ interval: 2ms, {timing} }}\npools: {{ {pools} }}"
+    )))
+}

@@ -148,7 +148,11 @@ fn the_global_pool_is_claimed_by_a_set_that_builds_and_outlives_it() {
         caller.join().unwrap();
 
         let again = set(
-            "pools: { t: { type: scheduled, run_on: compute }, compute: { type: fork-join, global: true, size: 3 } }",
+            "pools: { t: { type: scheduled, run_on: compute }, compute: { type: fork-join, global: true, size: 3, queue_capacity: 7 } }",
+        );
+        assert_eq!(
+            again.executor("compute").unwrap().stats().queue_capacity,
+            Some(7)
         );
         assert_eq!(poolworks_fork_join::current_parallelism(), 3);
         assert!(again.close(Duration::MAX).is_clean());

@@ -8,13 +8,7 @@ use poolworks_core::{Executor, ExecutorService};
 use poolworks_pool_set::{PoolSet, Report};
 use poolworks_testkit::{Gate, PATIENCE, eventually, quiet_panic, watchdog};
 
-use crate::support::{Reports, admissions, assert_mentions, config, occupy, reporting_set, set};
-
-fn watched(timing: &str, pools: &str) -> (PoolSet, Reports) {
-    reporting_set(config(&format!(
-        "watchdog: {{ interval: 2ms, {timing} }}\npools: {{ {pools} }}"
-    )))
-}
+use crate::support::{admissions, assert_mentions, config, occupy, set, watched};
 
 #[test]
 fn a_slow_task_is_reported_with_its_name_and_origin_while_it_runs() {
