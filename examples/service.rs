@@ -1,7 +1,8 @@
 //! A small HTTP server on loopback, run by the pool set in `configs/service.yaml`.
 //!
 //! It reads requests on an IO pool, counts primes on a fork-join pool, serves `/metrics`, and follows
-//! its configuration file. By default it sends itself a short load and exits.
+//! its configuration file. By default it sends itself a short load, shows how quickly small requests
+//! are answered while a large one uses every core, and exits.
 //!
 //! ```sh
 //! cargo run --release --example service
@@ -62,6 +63,7 @@ fn main() -> Result<()> {
     } else {
         thread::spawn(move || server.accept(listener));
         run_load(address)?;
+        show_sharing(address)?;
     }
     println!("shut down: {}", pools.close(TIMEOUT));
     Ok(())
@@ -176,6 +178,39 @@ fn run_load(address: SocketAddr) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The large request is split over every thread of `compute`, and makes way for each small one.
+fn show_sharing(address: SocketAddr) -> Result<()> {
+    println!(
+        "small requests alone: {}",
+        time_small_requests(address, |sent| sent == 100)?
+    );
+
+    let large = thread::spawn(move || timed(address, "/primes/2000000"));
+    let beside = time_small_requests(address, |_| large.is_finished())?;
+    let took = large.join().expect("the client does not panic")?;
+    println!("beside one that took {took:.0?}: {beside}");
+    Ok(())
+}
+
+/// Sends one small request after another until `is_enough`, and describes their latency.
+fn time_small_requests(address: SocketAddr, is_enough: impl Fn(usize) -> bool) -> Result<String> {
+    let mut times = Vec::new();
+    while times.is_empty() || !is_enough(times.len()) {
+        times.push(timed(address, "/primes/100")?);
+        thread::sleep(Duration::from_millis(1));
+    }
+    times.sort();
+    let count = times.len();
+    let (median, worst) = (times[count / 2], times[count - 1]);
+    Ok(format!("median {median:.1?}, worst {worst:.1?} of {count}"))
+}
+
+fn timed(address: SocketAddr, path: &str) -> Result<Duration> {
+    let start = Instant::now();
+    get(address, path)?;
+    Ok(start.elapsed())
 }
 
 fn get(address: SocketAddr, path: &str) -> Result<String> {
