@@ -8,6 +8,8 @@ use std::{panic, process, thread};
 
 use poolworks::prelude::*;
 
+use crate::context;
+
 /// How many seconds without progress make a hang.
 const PATIENCE: u32 = 20;
 
@@ -16,6 +18,7 @@ static PROGRESS: AtomicU64 = AtomicU64::new(0);
 static STAGE: Mutex<&str> = Mutex::new("");
 /// The round's pools, each with its settings.
 static POOLS: Mutex<Vec<(ExecutorHandle, String)>> = Mutex::new(Vec::new());
+static SCENARIOS: Mutex<Vec<&str>> = Mutex::new(Vec::new());
 
 pub fn install() {
     let print_panic = panic::take_hook();
@@ -51,9 +54,27 @@ pub fn progress() {
     PROGRESS.fetch_add(1, Relaxed);
 }
 
-/// Replaces the pools whose state is printed.
-pub fn watch(pools: Vec<(ExecutorHandle, String)>) {
-    *POOLS.lock().unwrap() = pools;
+/// Has the pool's state printed with a fault, until the round ends.
+pub fn watch(pool: ExecutorHandle, settings: String) {
+    POOLS.lock().unwrap().push((pool, settings));
+}
+
+pub fn end_round() {
+    POOLS.lock().unwrap().clear();
+}
+
+/// Has a fault name the scenario, until the result is dropped.
+pub fn note_scenario(name: &'static str) -> impl Drop {
+    struct Note(&'static str);
+    impl Drop for Note {
+        fn drop(&mut self) {
+            let mut names = SCENARIOS.lock().unwrap();
+            let index = names.iter().position(|&name| name == self.0);
+            names.remove(index.expect("it was noted"));
+        }
+    }
+    SCENARIOS.lock().unwrap().push(name);
+    Note(name)
 }
 
 fn raise(fault: &str) {
@@ -61,7 +82,9 @@ fn raise(fault: &str) {
     FIRST.call_once(|| {
         let (seed, stage) = (SEED.load(Relaxed), *STAGE.lock().unwrap());
         eprintln!("FAULT: {fault} while {stage}, in the round with seed {seed}");
-        eprintln!("To try again: cargo xtask soak --seed {seed} --repeat");
+        eprintln!("Scenarios under way: {:?}", SCENARIOS.lock().unwrap());
+        let propagate = ["", " --propagate"][usize::from(context::is_propagated())];
+        eprintln!("To try again, add to the same options: --seed {seed} --repeat{propagate}");
         // Reading a pool takes its locks, which the fault may be holding.
         thread::spawn(|| {
             thread::sleep(Duration::from_secs(5));

@@ -15,7 +15,7 @@ use fastrand::Rng;
 use crate::pools::Pool;
 use crate::resources::Token;
 use crate::round::Round;
-use crate::{forks, loops, panics, tasks};
+use crate::{context, forks, loops, panics, tasks};
 
 /// How deep jobs nest, a driver's step included.
 const DEPTH: usize = 4;
@@ -32,6 +32,8 @@ pub type Step = fn(&mut Actor);
 pub const STEPS: &[Step] = &[
     tasks::execute,
     tasks::flood,
+    tasks::large_closures,
+    tasks::abandoned_future,
     tasks::submit,
     tasks::invoke_all,
     tasks::invoke_any,
@@ -94,6 +96,8 @@ pub struct Actor {
     lineage: Lineage,
     /// The first pool that it may use.
     first_pool: usize,
+    /// The value that its thread must have, once that is propagated.
+    context: Option<u64>,
 }
 
 impl Actor {
@@ -104,14 +108,23 @@ impl Actor {
             rng: Rng::with_seed(seed),
             lineage: Lineage::default().child(seed),
             first_pool: 0,
+            context: None,
         };
         let _running = Running::enter(actor.lineage);
+        let _context = actor.change_context();
         actor.step();
+    }
+
+    /// Keeps, hides or replaces the value that its work is to see.
+    fn change_context(&mut self) -> impl Drop + use<> {
+        self.context = [self.context, None, Some(self.rng.u64(..))][self.rng.usize(..3)];
+        context::set(self.context)
     }
 
     fn step(&mut self) {
         let step = self.round.steps[self.rng.usize(..self.round.steps.len())];
         panics::contain(|| step(self));
+        context::check(self.context);
     }
 
     pub fn is_driver(&self) -> bool {
@@ -150,6 +163,7 @@ impl Actor {
             rng: Rng::with_seed(id),
             lineage: self.lineage.child(id),
             first_pool,
+            context: self.context,
         }
     }
 
@@ -220,6 +234,9 @@ impl Job {
         if let Some(pool) = &self.pool {
             pool.books.started.fetch_add(1, Relaxed);
         }
+        context::check(self.actor.context);
+        // A `join` in the midst of forked work does not capture the value again.
+        let _context = self.pool.is_some().then(|| self.actor.change_context());
         for _ in 0..self.steps {
             self.actor.step();
         }

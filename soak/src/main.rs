@@ -5,19 +5,23 @@
 //! atomics are all `Relaxed`, so that they hide no missing ordering in the library.
 
 mod alarm;
+mod context;
 mod forks;
+mod futures;
 mod job;
 mod loops;
 mod panics;
 mod pools;
 mod resources;
 mod round;
+mod scenarios;
 mod set;
 mod tasks;
 
 use std::time::{Duration, Instant};
 
 use clap::Parser;
+use clap::builder::PossibleValuesParser;
 use poolworks::ForkJoinPool;
 
 use resources::Baseline;
@@ -35,6 +39,13 @@ struct Options {
     /// Give every round the same seed, to bring back a fault that depends on timing
     #[arg(long, requires = "seed")]
     repeat: bool,
+    /// Propagate a context from the first round on, and not only in the second half of the run
+    #[arg(long)]
+    propagate: bool,
+    /// Make each round this scenario alone
+    #[arg(long, value_name = "NAME")]
+    #[arg(value_parser = PossibleValuesParser::new(scenarios::ALL.iter().map(|it| it.name)))]
+    scenario: Option<String>,
 }
 
 fn main() {
@@ -51,20 +62,30 @@ fn main() {
     alarm::install();
 
     let (start, baseline) = (Instant::now(), Baseline::take());
+    let only = (scenarios::ALL.iter()).find(|it| Some(it.name) == options.scenario.as_deref());
     let mut rounds = 0;
     loop {
         let seed = first.wrapping_add(if options.repeat { 0 } else { rounds });
+        if options.propagate || start.elapsed() * 2 >= Duration::from_secs(options.seconds) {
+            context::propagate();
+        }
         alarm::begin_round(seed);
-        round::play(seed);
+        match only {
+            Some(scenario) => scenario.play(&mut fastrand::Rng::with_seed(seed)),
+            None => round::play(seed),
+        }
+        alarm::end_round();
         baseline.await_return();
         rounds += 1;
         if start.elapsed().as_secs() >= options.seconds {
             break;
         }
     }
+    baseline.await_rest();
     println!(
-        "no fault in {rounds} rounds: {} jobs, {} panics, {} threads refused, {} bytes kept",
+        "no fault in {rounds} rounds: {} jobs, {} scenarios, {} panics, {} threads refused, {} bytes kept",
         job::started(),
+        scenarios::played(),
         panics::received(),
         pools::threads_refused(),
         baseline.heap_growth(),

@@ -119,7 +119,7 @@ fn keep_alive(rng: &mut Rng) -> Duration {
     if rng.bool() { short } else { Duration::MAX }
 }
 
-fn rejection(rng: &mut Rng) -> Rejection {
+pub fn rejection(rng: &mut Rng) -> Rejection {
     match rng.u8(..6) {
         0 => Rejection::Abort,
         1 => Rejection::CallerRuns,
@@ -128,6 +128,10 @@ fn rejection(rng: &mut Rng) -> Rejection {
         4 => Rejection::custom(|refusal, _| Err(refusal)),
         _ => Rejection::Block,
     }
+}
+
+fn capacity(rng: &mut Rng) -> Option<usize> {
+    Some(rng.usize(..20)).filter(|&room| room > 0)
 }
 
 /// The pools that a round builds directly.
@@ -192,6 +196,10 @@ impl Recipe {
                 if own_threads && rng.bool() {
                     builder = builder.max_spares(rng.usize(..3));
                 }
+                if rng.bool() {
+                    builder = (builder.queue_capacity(capacity(rng))).rejection(rejection(rng));
+                }
+                let builder = builder.workers_only(rng.u8(..4) == 0);
                 build!(ForkJoin, builder.keep_alive(keep_alive(rng)))
             }
             Self::Scheduled | Self::SingleScheduled => {
@@ -291,13 +299,21 @@ impl Pool {
         let size = size(rng, width);
         let _ = match &self.kind {
             Kind::Scheduled(pool) => pool.set_size(size),
-            Kind::ForkJoin(pool) => pool.set_parallelism(size),
+            Kind::ForkJoin(pool) => match rng.u8(..6) {
+                0 => pool.set_queue_capacity(rng.usize(1..20)),
+                1 => pool.set_queue_capacity(None),
+                2 => {
+                    pool.set_rejection(rejection(rng));
+                    Ok(())
+                }
+                _ => pool.set_parallelism(size),
+            },
             Kind::Erased(_) => Ok(()),
             Kind::Threads(pool) => match rng.u8(..7) {
                 0 => pool.set_keep_alive(keep_alive(rng)),
                 1 => pool.set_core_timeout(rng.bool()),
                 2 => pool.set_rejection(rejection(rng)),
-                3 => pool.set_queue_capacity(Some(rng.usize(..20)).filter(|&room| room > 0)),
+                3 => pool.set_queue_capacity(capacity(rng)),
                 4 => Ok(_ = pool.prestart_core_threads()),
                 _ => pool.resize(rng.usize(..=size), size),
             },

@@ -13,6 +13,11 @@ use crate::alarm;
 /// The global pool outlives the rounds, and keeps a lane for each thread that was in it at once.
 const HEAP_ALLOWANCE: isize = 2 << 20;
 
+/// The library's own threads, of each of which a process has one at most. The first lingers for half a
+/// second after its last timer, and the global pool may keep the second for good.
+const WAKE_TIMER: &str = "pool-wake-timer";
+const LAUNCHER: &str = "pool-launcher";
+
 static HEAP: AtomicIsize = AtomicIsize::new(0);
 static TOKENS: AtomicIsize = AtomicIsize::new(0);
 
@@ -70,7 +75,7 @@ pub struct Baseline {
 impl Baseline {
     pub fn take() -> Self {
         Self {
-            threads: threads(),
+            threads: threads(&[LAUNCHER]),
             heap: HEAP.load(Relaxed),
         }
     }
@@ -79,12 +84,24 @@ impl Baseline {
         HEAP.load(Relaxed) - self.heap
     }
 
-    /// It waits because the global pool's threads leave only after their keep-alive time.
+    /// The check between two rounds.
     pub fn await_return(&self) {
+        self.await_return_but_for(&[WAKE_TIMER, LAUNCHER]);
+    }
+
+    /// The check after the last round.
+    pub fn await_rest(&self) {
+        self.await_return_but_for(&[LAUNCHER]);
+    }
+
+    /// It waits because the global pool's workers leave only after their keep-alive time, and nobody
+    /// joins its stand-ins.
+    fn await_return_but_for(&self, excused: &[&str]) {
         alarm::stage("waiting for threads and memory to be given back");
         let start = Instant::now();
         loop {
-            let (threads, tokens, bytes) = (threads(), TOKENS.load(Relaxed), self.heap_growth());
+            let (threads, tokens, bytes) =
+                (threads(excused), TOKENS.load(Relaxed), self.heap_growth());
             if threads <= self.threads && tokens == 0 && bytes <= HEAP_ALLOWANCE {
                 return;
             }
@@ -98,7 +115,12 @@ impl Baseline {
     }
 }
 
-/// The number of threads in the process, on Linux.
-fn threads() -> Option<usize> {
-    fs::read_dir("/proc/self/task").ok().map(Iterator::count)
+/// The number of threads in the process, on Linux, less one of each excused name.
+fn threads(excused: &[&str]) -> Option<usize> {
+    let tasks = fs::read_dir("/proc/self/task").ok()?.flatten();
+    // A thread that has just exited has no name to read.
+    let names = tasks.filter_map(|task| fs::read_to_string(task.path().join("comm")).ok());
+    let names = Vec::from_iter(names);
+    let is_present = |excused: &&&str| names.iter().any(|name| name.trim_end() == **excused);
+    Some(names.len() - excused.iter().filter(is_present).count())
 }

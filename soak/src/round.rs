@@ -10,7 +10,7 @@ use poolworks::prelude::*;
 
 use crate::job::{Actor, STEPS, Step};
 use crate::pools::{Ownership, Pool, Recipe, size};
-use crate::{alarm, forks, panics, set};
+use crate::{alarm, forks, panics, scenarios, set};
 
 /// What a round's jobs share. Each round leaves out some kinds of step and of trouble, since one
 /// kind can hide the faults of another: a resize wakes the worker that a submission forgot.
@@ -40,11 +40,18 @@ const TROUBLES: [Trouble; 5] = [
 pub fn play(seed: u64) {
     let rng = &mut Rng::with_seed(seed);
     let (round, mut owners) = build(rng);
-    let describe = |pool: &Arc<Pool>| (pool.executor.clone(), pool.settings.clone());
-    alarm::watch(round.pools.iter().map(describe).collect());
+    for pool in &round.pools {
+        alarm::watch(pool.executor.clone(), pool.settings.clone());
+    }
 
     alarm::stage("loading the pools");
-    load(&round, rng);
+    thread::scope(|threads| {
+        for _ in 0..rng.u8(..4) {
+            let (scenario, mut rng) = (rng.choice(scenarios::ALL).unwrap(), rng.fork());
+            threads.spawn(move || scenario.play(&mut rng));
+        }
+        load(&round, rng);
+    });
     if rng.bool() {
         rest(&round);
     }
@@ -71,7 +78,6 @@ pub fn play(seed: u64) {
 
     alarm::stage("checking the counters");
     round.pools.iter().for_each(|pool| pool.audit(round.width));
-    alarm::watch(Vec::new());
 }
 
 fn build(rng: &mut Rng) -> (Arc<Round>, Vec<Ownership>) {

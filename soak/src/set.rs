@@ -22,11 +22,16 @@ fn config(rng: &mut Rng, width: usize) -> PoolSetConfig {
     let (core, capacity) = (rng.usize(..=max), rng.usize(1..20));
     let policies = ["abort", "caller-runs", "discard", "discard-oldest", "block"];
     let (policy, watchdog) = (policies[rng.usize(..5)], rng.bool());
+    let compute_capacity = ["unbounded", "1", "8"][rng.usize(..3)];
     let mut text = format!(
         "watchdog: {watchdog}
 pools:
   set-timers: {{ type: scheduled, size: {timers} }}
-  set-compute: {{ type: fork-join, size: {compute} }}
+  set-compute:
+    type: fork-join
+    size: {compute}
+    queue_capacity: {compute_capacity}
+    rejection: {policy}
   set-custom:
     type: custom
     core_size: {core}

@@ -5,12 +5,13 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::{Context, Poll, Wake, Waker};
-use std::thread::{self, Thread};
+use std::task::Poll;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use poolworks::prelude::*;
 
+use crate::futures::{block_on, poll_once};
 use crate::job::{Actor, Record};
 use crate::panics;
 use crate::pools::Pool;
@@ -64,6 +65,65 @@ pub fn flood(actor: &mut Actor) {
         let answer = pool.executor.execute(move || drop(job.run()));
         accepted(actor, &pool, answer);
     }
+}
+
+/// Closures of 32 bytes to 4 KiB, some with a wide alignment, side by side in one queue.
+pub fn large_closures(actor: &mut Actor) {
+    #[repr(align(64))]
+    #[derive(Default)]
+    struct CacheLine;
+
+    fn offer<const BYTES: usize, Alignment: Default + Send + 'static>(
+        actor: &mut Actor,
+        pool: &Arc<Pool>,
+    ) {
+        let job = Box::new(actor.task(pool).leaf().brittle());
+        let captures = ([job.record.id as u8; BYTES], Alignment::default(), job);
+        let task = move || {
+            let captures = captures;
+            let (bytes, _, job) = captures;
+            assert!(
+                bytes == [job.record.id as u8; BYTES],
+                "a closure was damaged"
+            );
+            job.run();
+        };
+        let answer = options(actor, pool).execute(task);
+        accepted(actor, pool, answer);
+    }
+
+    let Some(pool) = actor.pool(|_| true) else {
+        return;
+    };
+    let sizes = [
+        offer::<24, ()>,
+        offer::<25, ()>,
+        offer::<56, CacheLine>,
+        offer::<100, u128>,
+        offer::<248, ()>,
+        offer::<500, CacheLine>,
+        offer::<1016, ()>,
+        offer::<4088, ()>,
+    ];
+    for _ in 0..actor.rng.u8(..60) {
+        sizes[actor.rng.usize(..sizes.len())](actor, &pool);
+    }
+}
+
+/// A future that is polled once at most, left alone while other tasks are offered, and dropped.
+pub fn abandoned_future(actor: &mut Actor) {
+    let Some(pool) = actor.pool(|_| true).filter(|_| actor.is_driver()) else {
+        return;
+    };
+    let job = actor.task(&pool);
+    pool.books.offer(0, 1);
+    let mut future = pin!(pool.executor.execute_async(|| drop(job.run())));
+    if !actor.one_in(4)
+        && let Poll::Ready(answer) = poll_once(future.as_mut())
+    {
+        accepted(actor, &pool, answer);
+    }
+    flood(actor);
 }
 
 pub fn submit(actor: &mut Actor) {
@@ -241,22 +301,5 @@ pub fn periodic(actor: &mut Actor) {
         Err(Ok(_)) => {}
         Err(Err(error)) if error.is_deadlock() => assert!(pool.is_ordered),
         Err(Err(error)) => assert!(cancelled || pool.is_ending(), "{error}"),
-    }
-}
-
-fn block_on<T>(future: impl Future<Output = T>) -> T {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    let waker = Waker::from(Arc::new(Unpark(thread::current())));
-    let mut future = pin!(future);
-    loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(value) => return value,
-            Poll::Pending => thread::park(),
-        }
     }
 }
