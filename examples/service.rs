@@ -187,7 +187,7 @@ fn show_sharing(address: SocketAddr) -> Result<()> {
         time_small_requests(address, |sent| sent == 100)?
     );
 
-    let large = thread::spawn(move || timed(address, "/primes/2000000"));
+    let large = thread::spawn(move || timed(address, "/primes/1000000"));
     let beside = time_small_requests(address, |_| large.is_finished())?;
     let took = large.join().expect("the client does not panic")?;
     println!("beside one that took {took:.0?}: {beside}");
