@@ -40,7 +40,7 @@ use crate::sync::atomic::Ordering::AcqRel;
 
 const BLOCK_BYTES: usize = if crate::sync::LOOM { 1 << 10 } else { 32 << 10 };
 /// Beyond this, copying a value costs more than the allocator does.
-const LARGEST: usize = BLOCK_BYTES / 8;
+const LARGEST: usize = if crate::sync::LOOM { 128 } else { 2 << 10 };
 /// More than a block can have values, since none takes no room (A4).
 const HOLDS: usize = BLOCK_BYTES;
 const GROUP_BYTES: usize = 512;

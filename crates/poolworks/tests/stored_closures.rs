@@ -144,7 +144,7 @@ fn closures_of_every_size_and_alignment_arrive_intact() {
         })*};
     }
     alone(|heap| {
-        sizes!(0 1 8 16 24 32 40 41 48 56 64 104 1000 4072 4073 33_000);
+        sizes!(0 1 8 16 24 32 40 41 48 56 64 104 1000 2024 2025 4096 33_000);
         alignments!(16 64 2048 8192);
         heap.shrinks_to(IDLE);
     });
