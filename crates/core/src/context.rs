@@ -14,7 +14,7 @@ use crate::pool::{Pool, PoolCore};
 use crate::propagation::{self, Captured};
 use crate::task::Status;
 use crate::worker::Worker;
-use crate::{Panic, RunState, const_thread_local};
+use crate::{Panic, RunState, const_thread_local, ownership};
 
 const_thread_local! { static CONTEXT: Cell<*const ()> = Cell::new(ptr::null()); }
 const_thread_local! { static WORKER: Cell<*const ()> = Cell::new(ptr::null()); }
@@ -83,8 +83,17 @@ impl Context<'_> {
     }
 
     /// Whether work that is forked in `context` would miss some of the calling thread's state.
+    ///
+    /// It never unwinds. If a user's `capture` panics it says `true`, and leaves the panic to the
+    /// capture that follows.
     pub fn lacks_state(context: Option<&Context<'_>>, if_unsure: bool) -> bool {
-        Captured::is_current(Self::captured_in(context)).map_or(if_unsure, |is_current| !is_current)
+        match Panic::catch(|| Captured::is_current(Self::captured_in(context))) {
+            Ok(is_current) => is_current.map_or(if_unsure, |is_current| !is_current),
+            Err(panic) => {
+                panic.dispose();
+                true
+            }
+        }
     }
 
     /// Runs `body` in a context from which forked work inherits the calling thread's state.
@@ -280,6 +289,15 @@ pub fn with_worker<R>(read: impl FnOnce(Option<&Worker>) -> R) -> R {
     read(unsafe { WORKER.with(Cell::get).cast::<Worker>().as_ref() })
 }
 
+/// Whether the calling code is in no task and on no worker, and so can hold nothing up.
+///
+/// A join asks this before it reads its task's status. Each such read can see any of several stale
+/// values, so each multiplies the runs of every loom model that joins.
+#[inline]
+pub(crate) fn is_outside_pools() -> bool {
+    CONTEXT.with(Cell::get).is_null() && WORKER.with(Cell::get).is_null()
+}
+
 pub(crate) fn as_worker<R>(worker: &Worker, body: impl FnOnce() -> R) -> R {
     let link = Context {
         pool: Some(&worker.core),
@@ -327,7 +345,7 @@ pub fn blocking<R>(wait: impl FnOnce() -> R) -> R {
 
 /// Runs a task of `pool` on top of other code, as if that code were not there (guarantee 12).
 pub(crate) fn on_top(pool: Option<&PoolCore>, task: impl FnOnce()) {
-    let task = || propagation::hide(task);
+    let task = || ownership::hide(|| propagation::hide(task));
     match pool.map(PoolCore::runner) {
         Some(pool) => {
             through_scheduler(|scheduler, task| scheduler.outside_unless(pool, task), task)

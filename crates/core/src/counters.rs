@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crossbeam_utils::atomic::AtomicCell;
 
 use crate::histogram::Recorder;
-use crate::sync::{BriefLock, CachePadded, Mutex};
+use crate::sync::{BriefLock, CachePadded, StatsMutex};
 use crate::{Stats, WorkerStats};
 
 /// A count of events.
@@ -64,7 +64,7 @@ pub(crate) struct Counters {
     pub queue_wait: Recorder,
     pub run_time: Recorder,
     pub timer_lateness: Recorder,
-    workers: Mutex<Workers>,
+    workers: StatsMutex<Workers>,
 }
 
 #[derive(Debug, Default)]
@@ -142,9 +142,8 @@ impl Counters {
     }
 
     pub fn worker_snapshots(&self) -> Vec<WorkerStats> {
-        let workers = self.workers.lock();
-        let live = workers.live.iter();
-        live.map(|(&id, worker)| WorkerStats {
+        let live = self.workers.lock().live.clone().into_iter();
+        live.map(|(id, worker)| WorkerStats {
             id,
             os_id: worker.os_id,
             sequence: worker.sequence.get(),

@@ -21,6 +21,11 @@ impl Nesting {
         Self(DEPTH.with(|depth| depth.replace(depth.get() + 1)))
     }
 
+    /// How many calls are under way on this thread.
+    pub(crate) fn depth() -> usize {
+        DEPTH.with(Cell::get)
+    }
+
     /// Stops the process unless every later call has ended.
     #[inline]
     pub fn check(&self) {

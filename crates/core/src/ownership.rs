@@ -51,6 +51,17 @@ pub fn may_wait() -> bool {
 /// task's handle and its pool wait for this, and whoever cancelled or evicted it did not ask to.
 #[inline]
 pub(crate) fn dropping_captures<R>(drop: impl FnOnce() -> R) -> R {
+    set_dropping_captures(true, drop)
+}
+
+/// Runs a task, whose owners wait even if the code beneath it is dropping captures (guarantee 12).
+#[inline]
+pub(crate) fn hide<R>(task: impl FnOnce() -> R) -> R {
+    set_dropping_captures(false, task)
+}
+
+#[inline]
+fn set_dropping_captures<R>(is_dropping: bool, body: impl FnOnce() -> R) -> R {
     struct Restore(bool);
     impl Drop for Restore {
         #[inline]
@@ -58,8 +69,8 @@ pub(crate) fn dropping_captures<R>(drop: impl FnOnce() -> R) -> R {
             IS_DROPPING_CAPTURES.set(self.0);
         }
     }
-    let _restore = Restore(IS_DROPPING_CAPTURES.replace(true));
-    drop()
+    let _restore = Restore(IS_DROPPING_CAPTURES.replace(is_dropping));
+    body()
 }
 
 /// What the public type of each kind of pool wraps. `O` is [`Owner`] or [`Shared`].

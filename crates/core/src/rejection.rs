@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::pool::{Pool, WhenFull};
+use crate::pool::Pool;
 use crate::task::Queueing;
 use crate::time::Deadline;
 use crate::{ExecutorHandle, Panic, Rejected, room, stack};
@@ -20,7 +20,7 @@ pub enum Rejection {
     #[default]
     Abort,
     /// Run the task on the submitting thread, without the hooks. Where such runs nest too deeply,
-    /// queue it over the capacity.
+    /// wait for room as the pool's own threads do under [`Block`](Self::Block).
     CallerRuns,
     /// Throw the task away. Its handle reports that, and `stats().discarded` counts it.
     Discard,
@@ -51,10 +51,12 @@ impl Rejection {
         match self {
             Self::Abort => return Err(refused),
             Self::Block => return room::wait(pool, refused.into_task(), priority, Deadline::Never),
-            Self::CallerRuns if stack::may_nest() => core.run_in_caller(refused.into_task()),
+            Self::CallerRuns if stack::may_run_on_submitter() => {
+                core.run_in_caller(refused.into_task())
+            }
             // A task that submits its own next step would otherwise nest without end.
             Self::CallerRuns => {
-                return pool.offer(refused.into_task(), priority, WhenFull::Exceed(u32::MAX));
+                return room::wait_or_exceed(pool, refused.into_task(), priority);
             }
             Self::Discard | Self::DiscardOldest => core.discard(refused.into_task()),
             Self::Custom(handler) => {

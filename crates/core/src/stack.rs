@@ -19,6 +19,18 @@ pub(crate) const STAND_IN_ALLOWANCE: usize = 16 << 20;
 struct Allowance {
     start: usize,
     bytes: usize,
+    /// Whether a task is running on its submitter, further down this stack.
+    is_on_submitter: bool,
+}
+
+impl Allowance {
+    fn from_here(bytes: usize) -> Self {
+        Self {
+            start: position(),
+            bytes,
+            is_on_submitter: false,
+        }
+    }
 }
 
 const_thread_local! { static ALLOWANCE: Cell<Option<Allowance>> = Cell::new(None); }
@@ -48,14 +60,17 @@ fn position() -> usize {
 
 /// Runs `body`, in which tasks may nest for `bytes` from here.
 pub(crate) fn with_allowance<R>(bytes: usize, body: impl FnOnce() -> R) -> R {
+    under(Allowance::from_here(bytes), body)
+}
+
+fn under<R>(allowance: Allowance, body: impl FnOnce() -> R) -> R {
     struct Restore(Option<Allowance>);
     impl Drop for Restore {
         fn drop(&mut self) {
             ALLOWANCE.with(|allowance| allowance.set(self.0));
         }
     }
-    let start = position();
-    let _restore = Restore(ALLOWANCE.with(|own| own.replace(Some(Allowance { start, bytes }))));
+    let _restore = Restore(ALLOWANCE.with(|own| own.replace(Some(allowance))));
     body()
 }
 
@@ -65,11 +80,21 @@ pub(crate) fn may_nest() -> bool {
     crate::sync::LOOM || ALLOWANCE.with(Cell::get).is_none_or(is_within)
 }
 
-/// Runs a task on its submitter. What lies beneath the first such task is the submitter's own
-/// business; those on top of it count against an allowance.
+/// Whether a task may run on its submitter. What lies beneath the first such task is the submitter's
+/// own business; those on top of it count against an allowance.
+pub(crate) fn may_run_on_submitter() -> bool {
+    !ALLOWANCE
+        .with(Cell::get)
+        .is_some_and(|own| own.is_on_submitter)
+        || may_nest()
+}
+
+/// Runs a task on its submitter.
 pub(crate) fn on_submitter(task: impl FnOnce()) {
-    match ALLOWANCE.with(Cell::get) {
-        Some(_) => task(),
-        None => with_allowance(FOREIGN_ALLOWANCE, task),
-    }
+    let own = ALLOWANCE.with(Cell::get);
+    let allowance = Allowance {
+        is_on_submitter: true,
+        ..own.unwrap_or_else(|| Allowance::from_here(FOREIGN_ALLOWANCE))
+    };
+    under(allowance, task);
 }

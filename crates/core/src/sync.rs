@@ -32,6 +32,17 @@ impl<T> Mutex<T> {
     }
 }
 
+/// A mutex that loom does not see, for statistics. They order nothing, and would multiply the runs of
+/// every model. Use nothing else from this module while holding it.
+#[derive(Debug, Default)]
+pub(crate) struct StatsMutex<T>(std::sync::Mutex<T>);
+
+impl<T> StatsMutex<T> {
+    pub fn lock(&self) -> std::sync::MutexGuard<'_, T> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
 #[cfg(not(poolworks_loom))]
 mod platform {
     use crate::time::Deadline;

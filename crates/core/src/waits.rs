@@ -76,6 +76,42 @@ impl Drop for Wait<'_> {
     }
 }
 
+/// The pools of a set of tasks, each with the number of its tasks in the set.
+#[derive(Default)]
+pub(crate) struct AwaitedPools(Vec<(Arc<dyn Pool>, usize)>);
+
+impl AwaitedPools {
+    fn index_of(&self, pool: &Arc<dyn Pool>) -> Option<usize> {
+        (self.0.iter()).position(|(known, _)| Arc::ptr_eq(known, pool))
+    }
+
+    pub fn add(&mut self, pool: &Arc<dyn Pool>) {
+        match self.index_of(pool) {
+            Some(index) => self.0[index].1 += 1,
+            None => self.0.push((pool.clone(), 1)),
+        }
+    }
+
+    pub fn remove(&mut self, pool: &Arc<dyn Pool>) {
+        let index = self.index_of(pool).expect("the task was added");
+        self.0[index].1 -= 1;
+        if self.0[index].1 == 0 {
+            self.0.swap_remove(index);
+        }
+    }
+
+    /// [`PoolCore::await_work`] for all of them at once.
+    pub fn await_work<R>(&self, limit: Deadline, wait: impl FnOnce() -> R) -> R {
+        let pools = self.0.iter().map(|(pool, _)| pool.core());
+        let _waits: Vec<_> = pools.clone().map(PoolCore::note_wait).collect();
+        let is_held_up = |pool: &&PoolCore| Context::with_errands_for(pool, |own| own.is_some());
+        match pools.map(PoolCore::runner).find(is_held_up) {
+            Some(runner) => runner.stalled_until(limit, wait),
+            None => wait(),
+        }
+    }
+}
+
 fn position(pools: &Pools, wanted: &PoolCore) -> Option<usize> {
     (pools.iter()).position(|pool| std::ptr::eq(pool.core(), wanted))
 }

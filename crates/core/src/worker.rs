@@ -165,8 +165,12 @@ impl Worker {
             return self.run_claimed(claim, origin, None, ended);
         };
         if has_expired(notes.deadline) {
-            ended();
-            return self.core.abandon(claim, Kind::Expired);
+            // The captures' destructors are user code, so the worker is not free until they end.
+            let outer_origin = self.show_busy(origin);
+            return self.core.abandon_then(claim, Kind::Expired, || {
+                ended();
+                self.counters.task_origin.store(outer_origin);
+            });
         }
         let sample = notes
             .sample
@@ -204,11 +208,24 @@ impl Worker {
 
     /// Shows this worker as busy while it does forked work, which is not counted as a task.
     pub fn busy_with(&self, origin: &'static Location<'static>, work: impl FnOnce()) {
+        let outer = self.show_busy(origin);
+        work();
+        self.counters.task_origin.store(outer);
+    }
+
+    /// Returns the origin to put back afterwards.
+    #[inline(always)]
+    fn show_busy(&self, origin: &'static Location<'static>) -> Option<&'static Location<'static>> {
         self.counters.sequence.bump();
         let outer = self.counters.task_origin.load();
         self.counters.task_origin.store(Some(origin));
-        work();
-        self.counters.task_origin.store(outer);
+        outer
+    }
+
+    /// Whether the pool counts this worker as free. It does while a task's outcome is delivered,
+    /// which can call a waker or a destructor.
+    pub(crate) fn is_between_tasks(&self) -> bool {
+        self.counters.task_origin.load().is_none()
     }
 }
 
@@ -238,10 +255,7 @@ impl<'a> Running<'a> {
         origin: &'static Location<'static>,
         name: Option<&'a str>,
     ) -> Self {
-        let counters = &worker.counters;
-        counters.sequence.bump();
-        let outer_origin = counters.task_origin.load();
-        counters.task_origin.store(Some(origin));
+        let outer_origin = worker.show_busy(origin);
         let running = Self {
             worker,
             origin,

@@ -15,6 +15,7 @@ use crate::sync::atomic::AtomicBool;
 use crate::sync::atomic::Ordering::Relaxed;
 use crate::task::{RECHECK, Submission, Submitted};
 use crate::time::Deadline;
+use crate::waits::AwaitedPools;
 use crate::wake_timer::WakeTimer;
 use crate::{Executor, ExecutorHandle, Rejected, TaskError, TaskHandle};
 
@@ -30,6 +31,8 @@ pub type Completion<T> = (usize, Result<T, TaskError>);
 pub struct CompletionService<T> {
     executor: ExecutorHandle,
     pending: BTreeMap<usize, TaskHandle<T>>,
+    /// The pools of the pending tasks.
+    pools: AwaitedPools,
     /// The deadlines of pending tasks that may yet expire, each with its task's number.
     expiries: BTreeSet<(Deadline, usize)>,
     added: usize,
@@ -69,6 +72,7 @@ impl<T> CompletionService<T> {
         Self {
             executor: executor.erased().clone(),
             pending: BTreeMap::new(),
+            pools: AwaitedPools::default(),
             expiries: BTreeSet::new(),
             added: 0,
             help_from: 0,
@@ -106,8 +110,17 @@ impl<T> CompletionService<T> {
         if let expiry @ Deadline::At(_) = handle.submission().expiry() {
             self.expiries.insert((expiry, number));
         }
+        self.pools.add(handle.submission().pool());
         self.pending.insert(number, handle);
         number
+    }
+
+    fn remove(&mut self, number: usize) -> Option<TaskHandle<T>> {
+        let handle = self.pending.remove(&number)?;
+        let task = handle.submission();
+        self.expiries.remove(&(task.deadline(), number));
+        self.pools.remove(task.pool());
+        Some(handle)
     }
 
     /// Cancels the task with this number, which is then yielded like any other. See
@@ -137,9 +150,7 @@ impl<T> CompletionService<T> {
             }
             let number = self.ready.pop_front()?;
             // One that was yielded as a deadlock may have been announced too.
-            if let Some(handle) = self.pending.remove(&number) {
-                self.expiries
-                    .remove(&(handle.submission().deadline(), number));
+            if let Some(handle) = self.remove(number) {
                 return Some((number, handle.join()));
             }
         }
@@ -191,15 +202,15 @@ impl<T> CompletionService<T> {
             }
             let (mut until, mut errand) = (limit.min(self.next_expiry()), None);
             if limit == Deadline::Never {
-                let oldest = self.pending.first_entry()?;
-                if oldest.get().submission().would_deadlock() {
-                    let (number, handle) = oldest.remove_entry();
+                let (&number, oldest) = self.pending.first_key_value()?;
+                if oldest.submission().would_deadlock() {
+                    let handle = self.remove(number)?;
                     if self.cancel_on_drop {
                         handle.cancel();
                     }
                     return Some((number, Err(TaskError::deadlock())));
                 }
-                until = until.min(oldest.get().submission().rescue());
+                until = until.min(oldest.submission().rescue());
                 match self.next_to_help() {
                     Some(task) if task.is_stranded() => {
                         errand = task.run_out_of_turn();
@@ -212,10 +223,10 @@ impl<T> CompletionService<T> {
                 }
             }
             let has_news = || self.ended.has_numbers.load(Relaxed) || give_up();
-            let pool = self.executor.0.core();
+            let wait = || self.ended.grew.wait_until(until, has_news);
             blocking(|| {
                 Spinner::with_local(|spinner| spinner.spin_until(has_news))
-                    || pool.await_work(limit, || self.ended.grew.wait_until(until, has_news))
+                    || self.pools.await_work(limit, wait)
             });
             drop(errand);
         }
@@ -226,7 +237,7 @@ impl<T> CompletionService<T> {
             .pending
             .range(self.help_from..)
             .map(|(&number, handle)| (number, handle.submission()));
-        let found = tasks.find(|(_, task)| task.may_help() && task.is_queued());
+        let found = tasks.find(|(_, task)| task.may_help() && !task.is_claimed());
         self.help_from = found.map_or(self.added, |(number, _)| number);
         found.map(|(_, task)| task)
     }

@@ -96,11 +96,16 @@ impl PoolCore {
         }
     }
 
-    pub(crate) fn abandon(mut self: &Self, claim: Claim, why: Kind) {
+    pub(crate) fn abandon(&self, claim: Claim, why: Kind) {
+        self.abandon_then(claim, why, || ());
+    }
+
+    /// Calls `dropped` once the captures are gone, and before a joiner can see that.
+    pub(crate) fn abandon_then(mut self: &Self, claim: Claim, why: Kind, dropped: impl FnOnce()) {
         if !claim.before.is_given_back() {
             self.count_unrun(&why);
         }
-        claim.abandon(why, &mut self);
+        claim.abandon_then(why, &mut self, dropped);
     }
 
     fn count_unrun(&self, why: &Kind) {

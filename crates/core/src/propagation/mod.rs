@@ -14,6 +14,7 @@ use std::time::Duration;
 
 use crate::Panic;
 use crate::context::Context;
+use crate::nesting::Nesting;
 
 /// Makes all pools carry a piece of thread-local state, such as a request id or a tokio handle.
 ///
@@ -22,6 +23,10 @@ use crate::context::Context;
 /// [`InContext::run`], and puts back what was there. It gets `None` for work without the state that
 /// runs on top of other work, and must then hide the thread's own. The panic handler runs in the
 /// context of the task that panicked.
+///
+/// `enter` must not call `run` from inside another call into this library, such as the body of a
+/// scope. There `run` does nothing: the panic handler is told, and the work runs after `enter` has
+/// returned, without the state.
 ///
 /// Call this once for each kind of state, at start-up. It holds for the rest of the process.
 ///
@@ -220,16 +225,28 @@ fn enter_each(
     surround(inner, |work| (propagator.enter)(value.as_ref(), work));
 }
 
-/// Has `enter` run `body`, or runs it here if `enter` panics first. That panic goes to the pool.
+/// Has `enter` run `body`, or runs it here if `enter` panics first or calls it in the wrong place.
+/// Either fault goes to the pool.
 fn surround(body: &mut dyn FnMut(), enter: impl FnOnce(InContext<'_>)) {
-    let mut has_run = false;
+    let (depth, mut has_run) = (Nesting::depth(), false);
     let work = &mut || {
-        has_run = true;
-        body();
+        // Fork-join work relies, for memory safety, on the thread being in the pool and the scope
+        // that it was in before `enter`.
+        if Nesting::depth() == depth {
+            has_run = true;
+            body();
+        }
     };
-    if let Err(panic) = Panic::catch(|| enter(InContext(work))) {
-        Context::report(panic);
+    let mut entered = Panic::catch(|| enter(InContext(work)));
+    if entered.is_ok() && !has_run {
+        entered = Panic::catch(|| {
+            panic!(
+                "the `enter` closure of `propagate` called `run` inside a scope or another call \
+                into poolworks, so the work runs without that state"
+            )
+        });
     }
+    entered.unwrap_or_else(Context::report);
     if !has_run {
         body();
     }

@@ -112,10 +112,7 @@ impl<'a> Applicant<'a> {
     /// When to try again even if no notification comes.
     fn next_try(&mut self, listener: &Listener<'_>) -> Deadline {
         self.has_waited = true;
-        match listener.is_first() {
-            true => self.expiry.min(next_expiry(self.pool)),
-            false => self.expiry,
-        }
+        self.expiry.min(watched_expiry(self.pool, listener))
     }
 
     fn into_answer(mut self) -> Result<(), Rejected> {
@@ -124,12 +121,30 @@ impl<'a> Applicant<'a> {
 }
 
 impl Drop for Applicant<'_> {
-    /// Has the next in line take over the watch for expiring tasks.
     fn drop(&mut self) {
-        let waiters = &self.pool.core().room.waiters;
-        if self.has_waited && waiters.is_awaited() && next_expiry(self.pool) != Deadline::Never {
-            waiters.notify_one();
+        if self.has_waited && self.expiry.has_passed() {
+            // It may have been woken for a place that it has not tried to take.
+            self.pool.core().room.waiters.notify_one();
+        } else if self.has_waited {
+            hand_over_watch(self.pool);
         }
+    }
+}
+
+/// When a waiter must offer its task again unprompted: the first in line watches for expiring tasks.
+/// Whoever has asked calls [`hand_over_watch`] once it has dropped its listener.
+pub fn watched_expiry(pool: &dyn Pool, listener: &Listener<'_>) -> Deadline {
+    match listener.is_first() {
+        true => next_expiry(pool),
+        false => Deadline::Never,
+    }
+}
+
+/// Has the next in line take over the watch for expiring tasks.
+pub fn hand_over_watch(pool: &dyn Pool) {
+    let waiters = &pool.core().room.waiters;
+    if waiters.is_awaited() && next_expiry(pool) != Deadline::Never {
+        waiters.notify_one();
     }
 }
 
@@ -154,6 +169,15 @@ pub fn wait(pool: &dyn Pool, task: Task, priority: i32, limit: Deadline) -> Resu
         own_thread::wait(&mut applicant);
     } else if !spin(&mut applicant, WhenFull::Refuse) {
         (pool.core()).await_work(limit, || blocking(|| wait_in_line(&mut applicant, limit)));
+    }
+    applicant.into_answer()
+}
+
+/// Like [`wait`] on one of the pool's own threads, whichever thread calls it: it cannot hang.
+pub(crate) fn wait_or_exceed(pool: &dyn Pool, task: Task, priority: i32) -> Result<(), Rejected> {
+    let mut applicant = Applicant::new(pool, task, priority);
+    if !applicant.is_settled() {
+        own_thread::wait(&mut applicant);
     }
     applicant.into_answer()
 }

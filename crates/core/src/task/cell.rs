@@ -239,6 +239,11 @@ impl Claim {
 
     /// Drops the closure and resolves the handle with `why`.
     pub fn abandon(self, why: Kind, host: &mut dyn Host) {
+        self.abandon_then(why, host, || ());
+    }
+
+    /// Like `abandon`, and calls `dropped` between the two.
+    pub fn abandon_then(self, why: Kind, host: &mut dyn Host, dropped: impl FnOnce()) {
         let status = self.cell.status();
         let settled = Some(status.flags())
             .filter(|flags| flags.is_cancelled())
@@ -250,6 +255,7 @@ impl Claim {
         };
         // SAFETY: the stage is the claimer's (T1).
         unsafe { self.cell.discard(why, host) };
+        dropped();
         self.publish(settled, host);
     }
 
@@ -307,6 +313,14 @@ impl<T> Receipt<T> {
             self.take_if_done(self.cell.status().watch())
         });
         outcome.map_or(Poll::Pending, Poll::Ready)
+    }
+
+    /// Has `waker` called if the outcome comes later, and returns the waker that it replaces. Look
+    /// for the outcome afterwards (T5).
+    pub fn watch(&mut self, waker: Waker) -> Option<Waker> {
+        let replaced = self.cell.replace_waker(Some(waker));
+        self.cell.status().watch();
+        replaced
     }
 
     /// Gives up the outcome, present or future.

@@ -191,19 +191,21 @@ impl<T> TaskHandle<T> {
             self.submission().expire_if_late();
             return self.try_take().unwrap_or(Err(TaskError(Kind::TimedOut)));
         }
-        let cell = self.receipt.cell();
-        let (awaiter, waker) = (cell.take_waker(cell.status().flags()), thread_waker());
+        let awaiter = self.receipt.watch(thread_waker());
         let pool = self.pool.clone();
         let wait = || {
-            park_until(|| match self.poll_outcome(&waker) {
-                Poll::Ready(outcome) => Break(outcome),
-                Poll::Pending if limit.has_passed() || give_up() => {
-                    Break(Err(TaskError(Kind::TimedOut)))
+            park_until(|| {
+                self.submission().expire_if_late();
+                match self.try_take() {
+                    Some(outcome) => Break(outcome),
+                    None if limit.has_passed() || give_up() => {
+                        Break(Err(TaskError(Kind::TimedOut)))
+                    }
+                    None if limit == Deadline::Never => {
+                        Continue(self.submission().rescue().min(self.submission().expiry()))
+                    }
+                    None => Continue(limit.min(self.submission().expiry())),
                 }
-                Poll::Pending if limit == Deadline::Never => {
-                    Continue(self.submission().rescue().min(self.submission().expiry()))
-                }
-                Poll::Pending => Continue(limit.min(self.submission().expiry())),
             })
         };
         let outcome = pool.core().await_work(limit, wait);

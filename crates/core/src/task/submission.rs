@@ -8,12 +8,13 @@ use std::time::{Duration, Instant};
 use super::cell::{Cancel, CellRef, Claim};
 use super::error::Kind;
 use super::has_expired;
-use crate::context::{Context, on_top, with_worker};
+use crate::context::{Context, is_outside_pools, on_top, with_worker};
 use crate::errand::Errand;
 use crate::idle::Spinner;
 use crate::park::{park_until, thread_waker};
 use crate::pool::{Pool, STAND_IN_RECHECK};
 use crate::time::Deadline;
+use crate::worker::Worker;
 use crate::{RunState, cancel, stack, sync};
 
 /// How long a free worker gets to take a queued task before its joiner looks again. That worker may
@@ -31,12 +32,16 @@ pub struct Submission<'a> {
 }
 
 impl<'a> Submission<'a> {
+    pub(crate) fn pool(self) -> &'a Arc<dyn Pool> {
+        self.pool
+    }
+
     /// The pool whose workers run the task.
     fn runner(self) -> &'a dyn Pool {
         self.pool.core().run_on().unwrap_or(&**self.pool)
     }
 
-    fn is_claimed(self) -> bool {
+    pub(crate) fn is_claimed(self) -> bool {
         self.cell.status().flags().is_claimed()
     }
 
@@ -54,6 +59,9 @@ impl<'a> Submission<'a> {
 
     /// Whether the task can only end after the calling code has.
     pub fn would_deadlock(self) -> bool {
+        if is_outside_pools() {
+            return false;
+        }
         match self.is_claimed() {
             true => Context::is_inside_task(self.cell.status()),
             false => self.runner().has_strict_order() && self.holds_up_runner(),
@@ -66,23 +74,22 @@ impl<'a> Submission<'a> {
     #[inline]
     #[must_use]
     pub fn help(self) -> Option<Errand> {
-        let is_wanted = !self.is_claimed() && self.may_help() && self.wait_until_stranded();
-        is_wanted.then(|| self.run_out_of_turn())?
+        let may_help = !is_outside_pools() && !self.is_claimed() && self.may_help();
+        (may_help && self.wait_until_stranded()).then(|| self.run_out_of_turn())?
     }
 
-    /// Says `false` once the task has been claimed, or is on its way to a particular worker.
+    /// Says `false` once the task has been claimed. One that is in no queue is no sure thing until
+    /// then: it may be about to be queued, or given back.
     fn wait_until_stranded(self) -> bool {
         let mut has_spun = false;
         park_until(|| {
             loop {
                 self.expire_if_late();
-                let flags = self.cell.status().flags();
-                // Whoever has a task that was given back may be waiting for this worker.
-                if flags.is_given_back() || self.is_stranded() {
-                    return Break(true);
-                }
-                if flags.is_claimed() || !self.is_queued() {
+                if self.is_claimed() {
                     return Break(false);
+                }
+                if self.is_stranded() {
+                    return Break(true);
                 }
                 if sync::LOOM {
                     sync::yield_now();
@@ -170,16 +177,24 @@ impl<'a> Submission<'a> {
     }
 
     /// Whether the task waits in a queue, and is not on its way to a particular worker.
-    pub(crate) fn is_queued(self) -> bool {
+    fn is_queued(self) -> bool {
         let flags = self.cell.status().flags();
         // A forwarded task sits inside another, and only that one is marked.
         flags.is_queued() || self.pool.core().run_on().is_some() && !flags.is_claimed()
     }
 
-    /// Whether the task is queued, and no worker is free for it or can be started. It starts one if
-    /// it can.
+    /// Whether an unclaimed task may never start unless the worker that the calling code holds up
+    /// sees to it. It starts another worker if that would do.
     pub(crate) fn is_stranded(self) -> bool {
         let runner = self.runner();
+        // The pool takes such a worker for a free one, and may even have promised it the task.
+        let is_counted_on = |own: &Worker| own.serves(runner.core()) && own.is_between_tasks();
+        // Whoever has a task that was given back may be waiting for this worker.
+        if self.cell.status().flags().is_given_back()
+            || with_worker(|worker| worker.is_some_and(is_counted_on))
+        {
+            return true;
+        }
         let lacks_worker = || !runner.has_free_worker() && self.is_queued();
         self.is_queued() && lacks_worker() && !runner.add_worker() && self.is_queued()
     }

@@ -47,8 +47,14 @@ impl Waiting {
     }
 
     /// Lists the worker that has a due timer for a full pool.
-    pub fn wait_for_room(&mut self, sleeper: &Arc<Sleeper>) {
-        let _ = self.forwarder.push(sleeper);
+    pub fn wait_for_room(&mut self, sleeper: &Arc<Sleeper>) -> IdleTicket {
+        self.forwarder.push(sleeper)
+    }
+
+    /// Takes that worker off the list after a timeout. On `false` it has been called meanwhile.
+    #[must_use]
+    pub fn stop_waiting_for_room(&mut self, ticket: IdleTicket) -> bool {
+        self.forwarder.remove(ticket)
     }
 
     /// Calls the worker that waits for room, if there is one.

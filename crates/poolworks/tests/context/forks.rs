@@ -4,7 +4,7 @@ use poolworks::prelude::*;
 use poolworks::{join, par};
 use poolworks_testkit::{Gate, watchdog};
 
-use crate::{in_request, on_worker, request};
+use crate::{IN_OTHER_POOL, IN_SCOPE, UNCAPTURABLE, in_request, on_worker, request};
 
 /// What both halves of a join see, when the second is stolen.
 pub fn stolen<T: Send>(look: impl Fn() -> T + Sync) -> (T, T) {
@@ -62,5 +62,32 @@ fn each_task_of_a_scope_sees_the_context_of_its_spawn() {
                 );
             });
         });
+    });
+}
+
+#[test]
+fn work_that_is_entered_inside_a_scope_runs_outside_it_and_is_reported() {
+    watchdog(|| {
+        for id in [IN_OTHER_POOL, IN_SCOPE] {
+            let (tell, told) = std::sync::mpsc::channel();
+            let handler = move |panic: Panic| _ = tell.send(panic.to_string());
+            let builder = ForkJoinPool::builder().parallelism(2);
+            let pool = builder.panic_handler(handler).build().unwrap();
+            let (forker, thief) = in_request(id, || pool.invoke(|| stolen(request)));
+            assert_eq!((forker, thief), (Some(id), None));
+            let message = told.try_recv().unwrap();
+            assert!(message.contains("`run` inside a scope"), "{message}");
+        }
+    });
+}
+
+#[test]
+fn a_capture_that_panics_in_a_join_unwinds_to_its_caller() {
+    watchdog(|| {
+        let pool = ForkJoinPool::new(2);
+        let fork = || std::panic::catch_unwind(warm_up);
+        let outcome = in_request(None, || pool.invoke(|| in_request(UNCAPTURABLE, fork)));
+        assert_eq!(outcome.unwrap_err().downcast_ref(), Some(&"uncapturable"));
+        assert_eq!(pool.invoke(|| stolen(|| 7)), (7, 7));
     });
 }

@@ -18,6 +18,11 @@ thread_local!(static REQUEST: Cell<Option<u32>> = const { Cell::new(None) });
 
 /// Entering this request panics.
 const POISONED: u32 = 666;
+/// Capturing this request panics.
+const UNCAPTURABLE: u32 = 667;
+/// Entering this request runs the work inside a scope: of a new pool, or of the current one.
+const IN_OTHER_POOL: u32 = 668;
+const IN_SCOPE: u32 = 669;
 
 fn request() -> Option<u32> {
     REQUEST.get()
@@ -33,7 +38,13 @@ fn set_up() {
                 work.run()
             },
         );
-        poolworks::propagate(request, |id, work| match id {
+        let capture = || match request() {
+            Some(UNCAPTURABLE) => quiet_panic("uncapturable"),
+            id => id,
+        };
+        poolworks::propagate(capture, |id, work| match id {
+            Some(&IN_OTHER_POOL) => in_request(1, || ForkJoinPool::new(1).scope(|_| work.run())),
+            Some(&IN_SCOPE) => in_request(1, || poolworks::scope(|_| work.run())),
             Some(&POISONED) => quiet_panic("poisoned"),
             _ => in_request(id.copied(), || work.run()),
         });

@@ -137,3 +137,46 @@ fn a_spawner_that_parks_does_not_cost_a_submitter_its_wake_up() {
         submitter.join().unwrap().unwrap();
     });
 }
+
+/// Calls `body` with more of a worker's stack in use than tasks may nest in.
+#[inline(never)]
+fn on_deep_stack<T>(body: impl FnOnce() -> T) -> T {
+    let buffer = [0_u8; 300 << 10];
+    std::hint::black_box(&buffer);
+    let result = body();
+    std::hint::black_box(&buffer);
+    result
+}
+
+#[test]
+fn a_submitter_with_large_locals_still_runs_its_own_tasks() {
+    watchdog(|| {
+        let ((pool, gate), outer) = (full(Rejection::CallerRuns), sized(1, 1).build().unwrap());
+        let inside = pool.handle();
+        let produce = move || (0..100).for_each(|_| inside.execute(|| ()).unwrap());
+        on_worker(&outer, || on_deep_stack(produce));
+        let stats = pool.stats();
+        gate.open();
+        assert_eq!((stats.caller_ran, stats.queued), (100, 1));
+    });
+}
+
+#[test]
+fn a_submitter_that_is_nested_too_deeply_to_run_its_tasks_waits_for_room() {
+    watchdog(|| {
+        let (pool, gate) = full(Rejection::CallerRuns);
+        let (inside, (tell, told)) = (pool.handle(), std::sync::mpsc::channel());
+        let produce = move || {
+            gate.open();
+            for _ in 0..500 {
+                let slow = || thread::sleep(Duration::from_micros(200));
+                inside.execute(slow).unwrap();
+                tell.send(inside.stats().queued).unwrap();
+            }
+        };
+        pool.execute(|| on_deep_stack(produce)).unwrap();
+        // A machine that stalls the worker lets a few more in.
+        let longest_queue = told.iter().max().unwrap();
+        assert!(longest_queue < 50, "{longest_queue}");
+    });
+}

@@ -97,3 +97,29 @@ fn those_who_wait_for_room_get_that_of_tasks_that_expire() {
         gate.open();
     });
 }
+
+#[test]
+fn a_waiter_whose_task_expires_passes_its_wake_up_on() {
+    watchdog(|| {
+        let (pool, gate) = gated(Queue::Synchronous, Rejection::Block);
+        let wakes = [Tally::new(), Tally::new()];
+        let counting = |index: usize| {
+            let wakes = wakes[index].clone();
+            move || _ = wakes.add()
+        };
+        let task = pool.task().deadline(Instant::now() + 20 * MOMENT);
+        let mut first = Box::pin(task.execute_async(|| ()));
+        let mut second = Box::pin(pool.execute_async(|| ()));
+        if poll_once(&mut first, counting(0)) {
+            return gate.open(); // The machine has stalled for longer than the deadline.
+        }
+        assert!(!poll_once(&mut second, counting(1)));
+        eventually("the deadline wakes the first", || wakes[0].get() > 0);
+        gate.open();
+        eventually("room is announced", || wakes[0].get() + wakes[1].get() > 1);
+        assert!(poll_once(&mut first, || ()));
+        eventually("the second is woken", || wakes[1].get() > 0);
+        block_on(second).unwrap();
+        assert_eq!(pool.stats().expired, 1);
+    });
+}

@@ -6,6 +6,7 @@ mod awaiting;
 mod back_pressure;
 mod batches;
 mod deadlines;
+mod destructors;
 mod errands;
 mod handles;
 mod jdk_traces;

@@ -348,3 +348,58 @@ fn a_task_of_another_pool_waits_for_a_pool_that_does_not_need_it() {
         assert!(handle.is_terminated());
     });
 }
+
+#[test]
+fn a_worker_that_joins_a_task_while_shutdown_now_takes_it_cancels_it() {
+    watchdog(|| {
+        let (pool, queued) = (sized(1, 1).build().unwrap(), Gate::new());
+        let (inside, theirs) = (pool.handle(), queued.clone());
+        let parent = pool.submit(move || {
+            // These come first, and so hold the last between leaving the queue and being given back.
+            let _others = Vec::from_iter((0..100_000).map(|_| inside.submit(|| ()).unwrap()));
+            let last = inside.submit(|| ()).unwrap();
+            theirs.meet(2);
+            while inside.stats().queued > 0 {
+                thread::yield_now();
+            }
+            last.join()
+        });
+        queued.meet(2);
+        let _left = pool.shutdown_now();
+        assert!(pool.await_termination(PATIENCE));
+        assert!(parent.unwrap().join().unwrap().unwrap_err().is_cancelled());
+    });
+}
+
+#[test]
+fn a_worker_in_a_completion_service_cancels_tasks_that_were_given_back() {
+    watchdog(|| {
+        let (pool, gate) = (sized(1, 1).build().unwrap(), Gate::new());
+        let (inside, wait) = (pool.handle(), gate.task());
+        let parent = pool.submit(move || {
+            let mut service = inside.completion_service();
+            (0..2).for_each(|_| _ = service.submit(|| ()).unwrap());
+            wait();
+            Vec::from_iter(service.map(|(_, outcome)| outcome.unwrap_err().is_cancelled()))
+        });
+        gate.await_arrivals(1);
+        let left = pool.shutdown_now();
+        gate.open();
+        assert!(pool.await_termination(PATIENCE));
+        assert_eq!(parent.unwrap().join().unwrap(), [true; 2]);
+        assert_eq!(left.len(), 2);
+    });
+}
+
+#[test]
+fn a_drop_does_not_wait_for_a_completion_service_that_holds_the_dropping_task() {
+    watchdog(|| {
+        let [dropped, unrelated, other] = [(); 3].map(|()| sized(1, 1).build().unwrap());
+        let (give, given) = std::sync::mpsc::channel::<ThreadPoolExecutor>();
+        let mut service = unrelated.completion_service();
+        service.push(other.submit(move || drop(given.recv())).unwrap());
+        let waiter = dropped.submit(move || service.next().unwrap().1).unwrap();
+        give.send(dropped).unwrap();
+        waiter.join().unwrap().unwrap();
+    });
+}

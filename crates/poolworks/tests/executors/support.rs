@@ -95,6 +95,24 @@ impl Log {
     }
 }
 
+struct Callback<F>(F);
+
+impl<F: Fn()> std::task::Wake for Callback<F> {
+    fn wake(self: Arc<Self>) {
+        (self.0)();
+    }
+}
+
+/// Polls a future once, with a waker that calls `wake`, and says whether it was ready.
+pub fn poll_once(
+    future: &mut (impl Future + Unpin),
+    wake: impl Fn() + Send + Sync + 'static,
+) -> bool {
+    let waker = Arc::new(Callback(wake)).into();
+    let context = &mut std::task::Context::from_waker(&waker);
+    std::pin::Pin::new(future).poll(context).is_ready()
+}
+
 /// Panics with its message when dropped.
 #[derive(Debug)]
 pub struct Bomb(pub &'static str);

@@ -262,3 +262,24 @@ fn timers_get_past_submitters_that_keep_the_pool_full() {
         }
     });
 }
+
+#[test]
+fn a_due_timer_and_those_behind_it_get_the_room_of_tasks_that_expire() {
+    watchdog(|| {
+        let builder = ThreadPoolExecutor::builder().core_size(1).max_size(1);
+        let builder = builder.queue(Queue::Bounded(2)).rejection(Rejection::Block);
+        let work = builder.build().unwrap();
+        let (gate, rig) = (occupy(&work), Rig::with(|builder| builder.run_on(&work)));
+        for delay in [100, 200] {
+            let task = work.task().deadline(std::time::Instant::now() + ms(delay));
+            task.execute(|| ()).unwrap();
+        }
+        let timer = rig.pool.submit(|| ()).unwrap();
+        assert_waiting(&rig, 1);
+        work.execute(|| ()).unwrap();
+        eventually("both have expired", || work.stats().expired == 2);
+        assert_eq!(work.stats().completed, 0);
+        gate.open();
+        timer.join().unwrap();
+    });
+}

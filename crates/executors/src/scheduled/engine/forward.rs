@@ -7,6 +7,7 @@
 //!   for each offer, and puts it back if there is no room.
 //! - F2. It sleeps only after an offer that came after it had registered for room, and only if it
 //!   sees under the lock that its waker has not been called since. The waker takes the lock.
+//!   At the head of the line it also wakes when a task in the other pool's queue expires.
 //! - F3. Room is not reserved, so other submitters can be quicker every time. For each loss after the
 //!   first [`FREE_LOSSES`], the timer may exceed the capacity by one more.
 
@@ -15,6 +16,7 @@ use std::task::{Wake, Waker};
 
 use poolworks_core::notifier::Listener;
 use poolworks_core::pool::{Label, Pool, WhenFull};
+use poolworks_core::room::{hand_over_watch, watched_expiry};
 use poolworks_core::time::Deadline;
 use poolworks_core::worker::Worker;
 use poolworks_core::{RejectReason, Rejected, Task};
@@ -120,27 +122,48 @@ impl Engine {
             // In this order, or dropping the carrier would discard the timer.
             self.lock().timers.put_back(sent);
             drop(refused);
-            room.get_or_insert_with(|| {
+            let (listener, _) = room.get_or_insert_with(|| {
                 let waker = RoomWaker(Arc::downgrade(&self.me()));
                 (other.core().room.listener(), Waker::from(Arc::new(waker)))
             });
+            let next_try = watched_expiry(other, listener);
 
             state = self.lock();
             if is_registered && !state.room_announced && self.keeps_worker(&state) {
-                state.waiting.wait_for_room(worker.sleeper()); // F2
-                drop(state);
-                worker.sleep(Deadline::Never);
-                state = self.lock();
-                state.waiting.arrive();
+                state = self.sleep_for_room(worker, state, next_try); // F2
             }
             losses += u32::from(state.room_announced);
         }
         if room.is_some() {
             // A listener that leaves may call another's waker.
             drop((state, room));
+            hand_over_watch(other);
             state = self.lock();
         }
         let has_tried = std::mem::take(&mut state.is_forwarding);
         (state, has_tried)
+    }
+
+    /// Sleeps, without the lock, until the worker is called or `limit` passes.
+    fn sleep_for_room<'a>(
+        &'a self,
+        worker: &Worker,
+        mut state: Locked<'a>,
+        limit: Deadline,
+    ) -> Locked<'a> {
+        let ticket = state.waiting.wait_for_room(worker.sleeper());
+        drop(state);
+        if !worker.sleep(limit) {
+            let mut state = self.lock();
+            if state.waiting.stop_waiting_for_room(ticket) {
+                return state;
+            }
+            // It was called just as its time ran out.
+            drop(state);
+            worker.sleep(Deadline::Never);
+        }
+        let mut state = self.lock();
+        state.waiting.arrive();
+        state
     }
 }
