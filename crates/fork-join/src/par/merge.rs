@@ -14,13 +14,17 @@
 
 use std::hint::select_unpredictable;
 use std::marker::PhantomData;
-use std::{mem, ptr, slice};
+use std::{ptr, slice};
 
 use super::for_each;
 use crate::join;
 
 /// A merge of no more elements than this is not shared.
 const SMALLEST_MERGE: usize = 2048;
+/// A thread can make way for another job after at most so many.
+const LARGEST_MERGE: usize = 128 * 1024;
+/// With fewer rounds than this, finding the middle of a merge costs more than it gains.
+const SMALLEST_HALF: usize = 32;
 
 /// Searching for the end of a streak costs as much as merging this many elements one by one.
 const STREAK_COST: usize = 16;
@@ -37,7 +41,7 @@ pub(super) fn merge_runs<T: Send>(
         return;
     }
     let len = slice.len();
-    let largest_part = (len / parts).max(SMALLEST_MERGE);
+    let largest_part = (len / parts).clamp(SMALLEST_MERGE, LARGEST_MERGE);
     let mut buffer = Vec::<T>::with_capacity(len);
     let mut sides = Sides {
         home: slice.as_mut_ptr(),
@@ -73,10 +77,10 @@ impl<T> Sides<T> {
             false => (self.home, self.buffer),
         };
         self.away = !self.away;
-        let mut rest = Run::at(from, self.len);
+        let (mut rest, mut slots) = (Run::at(from, self.len), Run::at(to, self.len));
         for pair in runs.chunks(2) {
             merges.push(Merge {
-                slots: to.wrapping_add(self.len - rest.len),
+                slots: slots.take_front(pair.iter().sum()),
                 left: rest.take_front(pair[0]),
                 right: rest.take_front(pair.get(1).map_or(0, |&run| run)),
                 sides: PhantomData,
@@ -95,23 +99,29 @@ impl<T> Drop for Sides<T> {
     }
 }
 
-/// Consecutive elements.
+/// Consecutive elements or slots. With two pointers, work at one end does not wait for the other.
 struct Run<T> {
     first: *mut T,
-    len: usize,
+    end: *mut T,
 }
 
 impl<T> Run<T> {
     fn at(first: *mut T, len: usize) -> Self {
-        Self { first, len }
+        let end = first.wrapping_add(len);
+        Self { first, end }
+    }
+
+    /// The sorts return at once for elements of no size.
+    #[inline]
+    fn len(&self) -> usize {
+        (self.end.addr() - self.first.addr()) / size_of::<T>()
     }
 
     /// Removes the first `len` elements, or as many as there are.
     fn take_front(&mut self, len: usize) -> Self {
-        let len = len.min(self.len);
-        self.len -= len;
-        let rest = self.first.wrapping_add(len);
-        Self::at(mem::replace(&mut self.first, rest), len)
+        let front = Self::at(self.first, len.min(self.len()));
+        self.first = front.end;
+        front
     }
 }
 
@@ -119,7 +129,7 @@ impl<T> Run<T> {
 struct Merge<'a, T> {
     left: Run<T>,
     right: Run<T>,
-    slots: *mut T,
+    slots: Run<T>,
     sides: PhantomData<&'a mut [T]>,
 }
 
@@ -132,8 +142,8 @@ impl<T> Drop for Merge<'_, T> {
         let Self { left, right, .. } = self;
         // SAFETY: the elements are ours, and so are as many slots on the other side (M1).
         unsafe {
-            ptr::copy_nonoverlapping(left.first, self.slots, left.len);
-            ptr::copy_nonoverlapping(right.first, self.slots.add(left.len), right.len);
+            ptr::copy_nonoverlapping(left.first, self.slots.first, left.len());
+            ptr::copy_nonoverlapping(right.first, self.slots.first.add(left.len()), right.len());
         }
     }
 }
@@ -141,13 +151,13 @@ impl<T> Drop for Merge<'_, T> {
 impl<T: Send> Merge<'_, T> {
     fn runs(&self) -> (&[T], &[T]) {
         // SAFETY: the elements are ours (M1), and cannot be moved while `self` is borrowed.
-        let elements = |run: &Run<T>| unsafe { slice::from_raw_parts(run.first, run.len) };
+        let elements = |run: &Run<T>| unsafe { slice::from_raw_parts(run.first, run.len()) };
         (elements(&self.left), elements(&self.right))
     }
 
     /// Merges in parallel, in parts of at most `largest_part` elements.
     fn share(mut self, largest_part: usize, is_less: &(impl Fn(&T, &T) -> bool + Sync)) {
-        let len = self.left.len + self.right.len;
+        let len = self.slots.len();
         if len <= largest_part {
             return self.complete(is_less);
         }
@@ -175,20 +185,50 @@ impl<T: Send> Merge<'_, T> {
 
     /// Removes the merge of the first elements of each run.
     fn take_front(&mut self, from_left: usize, from_right: usize) -> Self {
-        let front = Self {
-            left: self.left.take_front(from_left),
-            right: self.right.take_front(from_right),
-            ..*self
-        };
-        self.slots = self.slots.wrapping_add(front.left.len + front.right.len);
-        front
+        let (left, right) = (
+            self.left.take_front(from_left),
+            self.right.take_front(from_right),
+        );
+        Self {
+            slots: self.slots.take_front(left.len() + right.len()),
+            left,
+            right,
+            sides: PhantomData,
+        }
     }
 
-    /// Merges on this thread. What is left when a run ends is moved by the drop (M2).
+    /// How many steps can be taken at each end before a run may be empty.
+    #[inline]
+    fn rounds(&self) -> usize {
+        self.left.len().min(self.right.len()) / 2
+    }
+
+    /// Merges on this thread. Each step waits for the one before it, so it works at four places at
+    /// once: both ends of two halves.
     fn complete(mut self, is_less: &impl Fn(&T, &T) -> bool) {
         self.move_streaks(is_less);
-        // Each step waits for the one before it, so working at both ends is nearly twice as fast.
-        while let rounds @ 4.. = self.left.len.min(self.right.len) / 2 {
+        if self.rounds() < SMALLEST_HALF {
+            return self.complete_from_both_ends(is_less);
+        }
+        let (mut front, mut back) = (self.take_smallest(self.slots.len() / 2, is_less), self);
+        while let rounds @ 4.. = front.rounds().min(back.rounds()) {
+            for _ in 0..rounds {
+                // SAFETY: a round takes at most two elements from a run, so none is empty.
+                unsafe {
+                    front.move_smallest(is_less);
+                    back.move_smallest(is_less);
+                    front.move_largest(is_less);
+                    back.move_largest(is_less);
+                }
+            }
+        }
+        front.complete_from_both_ends(is_less);
+        back.complete_from_both_ends(is_less);
+    }
+
+    /// What is left when a run ends is moved by the drop (M2).
+    fn complete_from_both_ends(mut self, is_less: &impl Fn(&T, &T) -> bool) {
+        while let rounds @ 4.. = self.rounds() {
             for _ in 0..rounds {
                 // SAFETY: a round takes at most two elements from a run, so neither is empty.
                 unsafe {
@@ -197,7 +237,7 @@ impl<T: Send> Merge<'_, T> {
                 }
             }
         }
-        while self.left.len > 0 && self.right.len > 0 {
+        while self.left.len() > 0 && self.right.len() > 0 {
             // SAFETY: neither run is empty.
             unsafe { self.move_smallest(is_less) };
         }
@@ -231,12 +271,10 @@ impl<T: Send> Merge<'_, T> {
         unsafe {
             let from_right = is_less(&*right.first, &*left.first);
             let smallest = select_unpredictable(from_right, right.first, left.first);
-            ptr::copy_nonoverlapping(smallest, self.slots, 1);
-            self.slots = self.slots.add(1);
-            for (run, taken) in [(left, !from_right), (right, from_right)] {
-                run.first = run.first.add(taken.into());
-                run.len -= usize::from(taken);
-            }
+            ptr::copy_nonoverlapping(smallest, self.slots.first, 1);
+            self.slots.first = self.slots.first.add(1);
+            left.first = left.first.add(usize::from(!from_right));
+            right.first = right.first.add(usize::from(from_right));
         }
     }
 
@@ -248,13 +286,13 @@ impl<T: Send> Merge<'_, T> {
         let Self { left, right, .. } = self;
         // SAFETY: as in `move_smallest`, with the last elements and the last slot.
         unsafe {
-            let (left_last, right_last) =
-                (left.first.add(left.len - 1), right.first.add(right.len - 1));
+            let (left_last, right_last) = (left.end.sub(1), right.end.sub(1));
             let from_left = is_less(&*right_last, &*left_last);
             let largest = select_unpredictable(from_left, left_last, right_last);
-            ptr::copy_nonoverlapping(largest, self.slots.add(left.len + right.len - 1), 1);
-            left.len -= usize::from(from_left);
-            right.len -= usize::from(!from_left);
+            self.slots.end = self.slots.end.sub(1);
+            ptr::copy_nonoverlapping(largest, self.slots.end, 1);
+            left.end = left.end.sub(usize::from(from_left));
+            right.end = right.end.sub(usize::from(!from_left));
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::merge::merge_runs;
-use super::sort::SMALLEST_PART;
+use super::sort::{LARGEST_PART, SMALLEST_PART};
 use super::{chunks_mut, map};
 
 /// More parts even out the threads' work, and each doubling costs a pass of merges.
@@ -20,7 +20,12 @@ pub(super) fn merge_sort<T: Send>(
     let is_less = |a: &T, b: &T| compare(a, b).is_lt();
     let len = slice.len();
     let most_parts = len.div_ceil(SMALLEST_PART).next_power_of_two();
-    let parts = (threads * PARTS_PER_THREAD).min(most_parts);
+    // An even number of passes ends in the slice, and saves a copy.
+    let passes = len.div_ceil(LARGEST_PART).next_power_of_two().ilog2();
+    let fewest_parts = 1 << (passes - passes % 2);
+    let parts = (threads * PARTS_PER_THREAD)
+        .min(most_parts)
+        .max(fewest_parts);
     let runs = map(chunks_mut(slice, len.div_ceil(parts)), |part| {
         match long_runs(part, is_less) {
             Some(runs) => merge_runs(part, runs, 1, &is_less),

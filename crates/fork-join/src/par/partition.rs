@@ -45,13 +45,26 @@ pub(super) fn partition<T: Send>(
     left_passed + right_passed
 }
 
+/// A thread answers requests, and pauses for another job, only in a join.
+#[inline(never)]
+fn make_way() {
+    join(|| (), || ());
+}
+
 /// Lomuto's partition. It swaps every element, which is faster than a branch that is mispredicted.
 fn partition_block<T>(slice: &mut [T], test: &impl Fn(&T) -> bool) -> usize {
     let mut passed = 0;
-    for index in 0..slice.len() {
-        let passes = test(&slice[index]);
-        slice.swap(passed, index);
-        passed += usize::from(passes);
+    for start in (0..slice.len()).step_by(SMALLEST_BLOCK) {
+        if start > 0 {
+            make_way();
+        }
+        let end = slice.len().min(start + SMALLEST_BLOCK);
+        let slice = &mut slice[..end];
+        for index in start..end {
+            let passes = test(&slice[index]);
+            slice.swap(passed, index);
+            passed += usize::from(passes);
+        }
     }
     passed
 }
@@ -63,6 +76,9 @@ fn partition_in_order<T>(slice: &mut [T], test: &impl Fn(&T) -> bool) -> usize {
     let (mut start, mut end) = (0, slice.len());
     let (mut failures, mut passes) = (Marks::default(), Marks::default());
     while start < end {
+        if (end - start) % SMALLEST_BLOCK < Marks::MOST && end - start >= SMALLEST_BLOCK {
+            make_way();
+        }
         let count = (end - start).min(Marks::MOST);
         if failures.is_empty() {
             failures.scan(slice, start..start + count, |x| !test(x));

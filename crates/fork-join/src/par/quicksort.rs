@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 
 use super::partition::{Order, SMALLEST_BLOCK, partition};
 use super::scan::is_sorted;
-use super::sort::SMALLEST_PART;
+use super::sort::{LARGEST_PART, SMALLEST_PART};
 use crate::join;
 
 /// How many parts each thread should get, so that all finish at about the same time.
@@ -28,13 +28,12 @@ pub(super) fn quicksort<T: Send + Sync>(
     if slice.len() <= TINY {
         return slice.sort_unstable_by(compare);
     }
-    let parts = if threads == 1 {
-        1
-    } else {
-        threads * PARTS_PER_THREAD
+    let largest_part = match threads {
+        1 => slice.len(),
+        _ => (slice.len() / (threads * PARTS_PER_THREAD)).clamp(SMALLEST_PART, LARGEST_PART),
     };
     let sizes = Sizes {
-        largest_part: (slice.len() / parts).max(SMALLEST_PART),
+        largest_part,
         largest_block: slice.len().div_ceil(threads).max(SMALLEST_BLOCK),
     };
     sort(slice, sizes, LOPSIDED_ALLOWANCE, Order::Shuffled, compare);

@@ -10,10 +10,13 @@ use super::scan::is_sorted;
 use super::{chunks_mut, find_any, for_each, zip};
 use crate::call::participate;
 use crate::current_parallelism;
-use crate::join::pause_point;
 
 /// One thread sorts this many elements by itself, however many threads there are.
 pub(super) const SMALLEST_PART: usize = 2048;
+
+/// The most elements that one call of std's sort gets in a pool of several threads. It has no join at
+/// which the thread could make way for another job.
+pub(super) const LARGEST_PART: usize = 16 * 1024;
 
 /// Sorts the slice, keeping equal elements in their order.
 ///
@@ -35,7 +38,6 @@ pub fn sort<T: Ord + Send>(slice: &mut [T]) {
 /// [`sort`], in the order given by `compare`.
 #[track_caller]
 pub fn sort_by<T: Send>(slice: &mut [T], compare: impl Fn(&T, &T) -> Ordering + Sync) {
-    let compare = with_pause_point(compare);
     let alone = |slice: &mut [T]| slice.sort_by(&compare);
     share(slice, &compare, Ordering::is_gt, alone, merge_sort);
 }
@@ -68,7 +70,6 @@ pub fn sort_unstable_by<T: Send + Sync>(
     slice: &mut [T],
     compare: impl Fn(&T, &T) -> Ordering + Sync,
 ) {
-    let compare = with_pause_point(compare);
     let alone = |slice: &mut [T]| quicksort(slice, 1, &compare);
     share(slice, &compare, Ordering::is_ge, alone, quicksort);
 }
@@ -77,15 +78,6 @@ pub fn sort_unstable_by<T: Send + Sync>(
 #[track_caller]
 pub fn sort_unstable_by_key<T: Send + Sync, K: Ord>(slice: &mut [T], key: impl Fn(&T) -> K + Sync) {
     sort_unstable_by(slice, move |a, b| key(a).cmp(&key(b)));
-}
-
-/// A thread's part of a sort can take seconds, and has no join at which to make way for another job.
-fn with_pause_point<T>(compare: impl Fn(&T, &T) -> Ordering) -> impl Fn(&T, &T) -> Ordering {
-    #[inline(always)]
-    move |a, b| {
-        pause_point();
-        compare(a, b)
-    }
 }
 
 /// Sorts with `together`, which is told the number of threads, where that can pay.
