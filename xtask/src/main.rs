@@ -64,6 +64,9 @@ fn ci() -> Outcome {
     run(cargo("test --workspace --test fork_join --test loops").env(BARRIER, "fence"))?;
     run(soak().args(["--seconds", "3"]).env_remove(BARRIER))?;
     run(soak().args(["--seconds", "3"]).env(BARRIER, "fence"))?;
+    run(cargo("run --package poolworks-soak -- --seconds 3")
+        .env("RUSTFLAGS", "--cfg poolworks_fenced")
+        .env("CARGO_TARGET_DIR", target_dir("fenced")))?;
     run(cargo("doc --workspace --all-features --no-deps").env("RUSTDOCFLAGS", "-D warnings"))?;
     loom(&[])
 }

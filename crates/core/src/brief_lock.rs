@@ -114,6 +114,13 @@ impl<T> BriefLock<T> {
         BriefGuard(self, PhantomData)
     }
 
+    /// Takes the lock if it is free.
+    #[inline]
+    pub fn try_lock(&self) -> Option<BriefGuard<'_, T>> {
+        let is_held = !self.latch.held.load(Relaxed) && self.latch.try_acquire();
+        is_held.then(|| BriefGuard(self, PhantomData))
+    }
+
     /// Like `lock`, but comes after the head of the line (B4).
     pub fn lock_fairly(&self) -> BriefGuard<'_, T> {
         drop(self.latch.line.lock());

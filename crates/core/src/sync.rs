@@ -108,6 +108,11 @@ mod platform {
             self.lock()
         }
 
+        /// A failure would only make a model's thread look again.
+        pub fn try_lock(&self) -> Option<BriefGuard<'_, T>> {
+            Some(self.lock())
+        }
+
         /// The same as `lock`, since loom tries every order.
         pub fn lock_fairly(&self) -> BriefGuard<'_, T> {
             self.lock()

@@ -51,11 +51,13 @@ impl CallStats {
         }
     }
 
+    #[inline]
     pub fn is_at_work(&self) -> bool {
         self.is_at_work.load(Relaxed)
     }
 
     /// Returns the value before.
+    #[inline]
     pub fn set_at_work(&self, is_at_work: bool) -> bool {
         let before = self.is_at_work();
         self.is_at_work.store(is_at_work, Relaxed);

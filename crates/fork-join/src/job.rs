@@ -22,27 +22,23 @@ pub(crate) type Origin = &'static Location<'static>;
 pub(crate) enum Standing {
     /// At work.
     Running,
-    /// A parked joiner, or a thread that waits to get its permit back.
-    Paused,
-    /// In one of the library's other waits.
+    /// In one of the library's waits, or waiting to get its permit back.
     Waiting,
     /// In `block_in_place`, or in the body of an outside scope. Another thread may join in its stead.
     Detached,
 }
 
-// The four counts of a `Headcount`, of 16 bits each.
+// The three counts of a `Headcount`, of 16 bits each.
 const THREAD: u64 = 1;
 const MEMBER: u64 = 1 << 16;
 const RUNNING: u64 = 1 << 32;
-const WAITING: u64 = 1 << 48;
 
 impl Standing {
     const fn weight(self) -> u64 {
         THREAD
             + match self {
                 Self::Running => MEMBER + RUNNING,
-                Self::Paused => MEMBER,
-                Self::Waiting => MEMBER + WAITING,
+                Self::Waiting => MEMBER,
                 Self::Detached => 0,
             }
     }
@@ -70,10 +66,6 @@ impl Headcount {
         self.of(RUNNING)
     }
 
-    pub fn waiting(self) -> usize {
-        self.of(WAITING)
-    }
-
     /// Whether the job can give up a permit and still go on.
     pub fn is_wide(self) -> bool {
         self.running() > 1
@@ -85,6 +77,8 @@ pub(crate) type Change = (Headcount, Headcount);
 
 /// Nothing is ordered by the fields other than `headcount`, so they are `Relaxed`, and hidden from loom.
 pub(crate) struct Job {
+    /// The index of the root's lane.
+    pub root: usize,
     headcount: AtomicU64,
     origin: AtomicCell<Origin>,
     /// Whether it is among the pool's waiting jobs. It changes under the injector's lock.
@@ -94,8 +88,9 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub fn new() -> Self {
+    pub fn new(root: usize) -> Self {
         Self {
+            root,
             headcount: AtomicU64::new(Standing::Running.weight()),
             origin: AtomicCell::new(Location::caller()),
             is_queued: false.into(),
@@ -161,7 +156,7 @@ impl Job {
 }
 
 /// The shortest standstill that gets a job one more thread.
-pub(crate) const FIRST_STALL_DELAY: Duration = Duration::from_millis(20);
+const FIRST_STALL_DELAY: Duration = Duration::from_millis(20);
 
 /// The standstill after which a job that is `extra` threads over its limit gets another. It doubles, up
 /// to a second. Twice the parallelism takes a long one, so that slow waits do not look like a deadlock.

@@ -102,26 +102,10 @@ fn join_in_new_call<RA: Send, RB: Send>(
     b: impl FnOnce() -> RB + Send,
     origin: Origin,
 ) -> (RA, RB) {
-    participate(origin, || match offer(b, a) {
+    participate(origin, || match offer(b, false, a) {
         (left, Offered::Unstolen(b)) => (left, b()),
         (left, Offered::Stolen(right)) => (left, right),
     })
-}
-
-/// Lets the thread pause, in the middle of a long stretch of the library's own work.
-#[inline(always)]
-pub(crate) fn pause_point() {
-    #[cold]
-    #[inline(never)]
-    fn pause() {
-        lane::forget_request_to_pause();
-        if let Some(seat) = Seat::current() {
-            without_unwinding(|| seat.note_progress());
-        }
-    }
-    if lane::is_asked_to_pause() {
-        pause();
-    }
 }
 
 pub(crate) enum Offered<T: RecursiveTask> {
@@ -130,8 +114,9 @@ pub(crate) enum Offered<T: RecursiveTask> {
 }
 
 /// Runs `here` while other threads can steal `task`. The thread has a seat. Panics go as in [`join`].
+/// With `at_once` the task is known to be worth stealing, and is published without a request.
 #[inline(always)]
-pub(crate) fn offer<T, R>(task: T, here: impl FnOnce() -> R) -> (R, Offered<T>)
+pub(crate) fn offer<T, R>(task: T, at_once: bool, here: impl FnOnce() -> R) -> (R, Offered<T>)
 where
     T: RecursiveTask + Send,
     T::Output: Send,
@@ -139,8 +124,8 @@ where
     let frame = Frame::new(task, lane::newest_frame());
     // SAFETY: the frame stays in place, and is popped by `run_beside` (F1).
     let pushed = unsafe { frame.as_ref() };
-    if lane::push_frame(pushed) {
-        after_push(pushed);
+    if lane::push_frame(pushed) || at_once {
+        after_push(pushed, at_once);
     }
     // SAFETY: the frame has just been pushed.
     unsafe { run_beside(&frame, here) }
@@ -178,9 +163,11 @@ unsafe fn run_beside<T: RecursiveTask, R>(
 
 #[cold]
 #[inline(never)]
-fn after_push(frame: FrameRef) {
+fn after_push(frame: FrameRef, at_once: bool) {
     let seat = Seat::current().expect("the thread has a seat");
-    if seat.lane.confirms_trip(frame.addr()) {
+    if at_once {
+        without_unwinding(|| seat.offer_at_once());
+    } else if seat.lane.confirms_trip(frame.addr()) {
         without_unwinding(|| seat.answer());
     }
 }

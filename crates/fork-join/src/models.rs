@@ -1,11 +1,12 @@
 //! Loom models of the whole pool. Data crosses threads in loom's cells, so a missing ordering is
-//! reported as a race, and a lost wake-up as a deadlock.
+//! reported as a race, and a lost wake-up as a deadlock. Each explores the orders only of
+//! the steps that it is about.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use loom::sync::{Mutex, Notify};
-use poolworks_core::sync::{Runs, model, spawn};
+use poolworks_core::sync::{Runs, model, spawn, stop_exploring};
 use poolworks_core::{Executor, ExecutorService};
 
 use crate::seat::{Role, Seat};
@@ -41,6 +42,7 @@ fn a_frame_is_stolen_or_popped_but_not_both() {
         pool.invoke(|| {
             join(|| join(|| (), || inner.add()), || outer.add());
             assert_eq!((outer.get(), inner.get()), (1, 1));
+            stop_exploring();
         });
     });
 }
@@ -60,11 +62,13 @@ fn a_private_frame_is_stolen_from_an_owner_that_blocks() {
 #[test]
 fn a_parked_waiter_is_woken_to_help_its_thief() {
     model(2, || {
+        loom::stop_exploring();
         let (stolen, helped) = (Signal::default(), Signal::default());
         pool(2, 0).invoke(|| {
             let second = || {
+                loom::explore();
                 stolen.raise();
-                join(|| helped.wait(), || helped.raise());
+                join(|| helped.wait(), || (stop_exploring(), helped.raise()));
             };
             join(|| stolen.wait(), second);
         });
@@ -82,6 +86,7 @@ fn a_subtask_is_stolen_or_popped_but_not_both() {
                 assert_eq!(scope.fork(|| 7).join(), 7);
             });
             assert_eq!(runs.get(), 2);
+            stop_exploring();
         });
     });
 }
@@ -107,7 +112,8 @@ fn forks_are_stolen_a_portion_at_a_time_from_an_owner_that_blocks() {
 fn a_sweep_of_cancelled_tasks_hides_no_task_from_a_worker() {
     model(2, || {
         let pool = pool(1, 0);
-        let [first, second, last] = [0, 1, 2].map(|n| pool.submit(move || n).unwrap());
+        let task = |n| move || ((n == 2).then(stop_exploring), n).1;
+        let [first, second, last] = [0, 1, 2].map(|n| pool.submit(task(n)).unwrap());
         first.cancel();
         second.cancel();
         assert_eq!(last.join().unwrap(), 2);
@@ -117,10 +123,11 @@ fn a_sweep_of_cancelled_tasks_hides_no_task_from_a_worker() {
 #[test]
 fn a_task_wakes_a_worker_that_is_going_to_sleep() {
     model(2, || {
+        loom::stop_exploring();
         let pool = pool(1, 0);
-        for round in 0..2 {
-            assert_eq!(pool.submit(move || round).unwrap().join().unwrap(), round);
-        }
+        pool.submit(loom::explore).unwrap().join().unwrap();
+        let second = pool.submit(|| (stop_exploring(), 2).1).unwrap();
+        assert_eq!(second.join().unwrap(), 2);
     });
 }
 
@@ -132,6 +139,7 @@ fn a_place_that_is_given_up_reaches_the_work_that_waits() {
             let theirs = ran.clone();
             pool.execute(move || theirs.raise()).unwrap();
             block_in_place(|| ran.wait());
+            stop_exploring();
         });
     });
 }
@@ -174,5 +182,81 @@ fn a_pool_does_not_end_with_a_caller_inside() {
         pool.shutdown();
         shut.raise();
         assert!(caller.join().unwrap());
+    });
+}
+
+/// Runs a job that has both permits of a pool, and calls `first` and `second` on its two threads. Each
+/// gets a way to submit a task, and the signal that the task raises. Only the orders from there to the end of the job
+/// are explored, since three threads have too many.
+fn with_both_permits(first: fn(&dyn Fn(), &Signal), second: fn(&dyn Fn(), &Signal)) {
+    model(1, move || {
+        loom::stop_exploring();
+        let (pool, runs) = (pool(2, 1), Runs::default());
+        let (stolen, go, ran) = (
+            Signal::default(),
+            Signal::default(),
+            Arc::new(Signal::default()),
+        );
+        let submit = || {
+            let ran = ran.clone();
+            pool.execute(move || ran.raise()).unwrap();
+        };
+        pool.invoke(|| {
+            let left = || {
+                stolen.wait();
+                go.raise();
+                loom::explore();
+                first(&submit, &ran);
+            };
+            let right = || {
+                stolen.raise();
+                go.wait();
+                second(&submit, &ran);
+                runs.add();
+            };
+            join(left, right);
+            assert_eq!(runs.get(), 1);
+        });
+        stop_exploring();
+    });
+}
+
+#[test]
+fn a_wide_job_hands_a_permit_to_a_new_job_and_gets_it_back() {
+    let make_way = |submit: &dyn Fn(), ran: &Signal| {
+        submit();
+        // The only place where this job can make way, since its other thread is blocked.
+        join(|| (), || ());
+        assert!(*ran.0.lock().unwrap(), "it went on before the task had run");
+    };
+    with_both_permits(make_way, |_, ran| ran.wait());
+}
+
+#[test]
+fn a_parked_joiner_lends_its_permit_and_gets_it_back() {
+    with_both_permits(|_, _| (), |submit, ran| (submit(), ran.wait()).1);
+}
+
+#[test]
+fn two_calls_take_turns_with_one_permit() {
+    model(1, || {
+        let (pool, runs) = (pool(1, 0), Arc::new(Runs::default()));
+        let (handle, theirs) = (pool.handle(), runs.clone());
+        let other = spawn(move || handle.invoke(|| theirs.add()));
+        pool.invoke(|| runs.add());
+        other.join().unwrap();
+        assert_eq!(runs.get(), 2);
+        stop_exploring();
+    });
+}
+
+#[test]
+fn a_pool_ends_while_its_worker_goes_to_sleep() {
+    model(2, || {
+        let (pool, runs) = (pool(1, 0), Arc::new(Runs::default()));
+        let theirs = runs.clone();
+        pool.execute(move || theirs.add()).unwrap();
+        drop(pool);
+        assert_eq!(runs.get(), 1);
     });
 }

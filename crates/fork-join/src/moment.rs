@@ -11,6 +11,9 @@ const RIPENING: Duration = Duration::from_micros(3);
 /// The pause between two looks at the lanes, each of which costs their owners cache misses.
 const POLL_INTERVAL: Duration = Duration::from_nanos(1_500);
 
+/// `Instant::now` panics in a browser. There are no threads there either, so nothing is stolen.
+const HAS_CLOCK: bool = !cfg!(all(target_family = "wasm", target_os = "unknown"));
+
 static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// An instant that fits an atomic.
@@ -24,11 +27,15 @@ impl Moment {
     pub const EVENTUALLY: Self = Self(u64::MAX / 2);
 
     pub fn now() -> Self {
-        if LOOM {
+        if LOOM || !HAS_CLOCK {
             Self::ALREADY
         } else {
             Self::ALREADY + EPOCH.elapsed()
         }
+    }
+
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_nanos(self.0.saturating_sub(earlier.0))
     }
 
     pub fn of_ripening() -> Self {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use poolworks_core::idle::Spinner;
 
 use crate::job::Job;
-use crate::lane::{Demand, Extent, Lane, Loot, Request};
+use crate::lane::{Demand, Extent, IfLocked, Lane, Loot, Request};
 use crate::moment::Moment;
 use crate::node::Node;
 use crate::seat::{Seat, next_serial};
@@ -15,6 +15,9 @@ use crate::unbound::Unbound;
 const PATIENCE: Duration = Duration::from_micros(4);
 /// Long enough to ask, be ignored, and force.
 const SHORT_SEARCH: Duration = Duration::from_micros(12);
+
+/// How many lanes a searcher reads in one round, however large the pool is.
+pub(crate) const WINDOW: usize = 8;
 
 /// What a look at the lanes suggests, the most promising last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,26 +54,62 @@ pub(crate) enum Target<'a> {
     Anything,
 }
 
+/// Which lanes a thief reads.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reach {
+    /// For a look that is repeated: the lane with the latest news, and the [`WINDOW`] from this index on.
+    Window(usize),
+    All,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Thief<'a> {
     pub seat: Seat,
     pub target: Target<'a>,
+    reach: Reach,
 }
 
-impl Thief<'_> {
+impl<'a> Thief<'a> {
+    /// A thief that reads every lane.
+    pub fn new(seat: Seat, target: Target<'a>) -> Self {
+        let reach = Reach::All;
+        Self {
+            seat,
+            target,
+            reach,
+        }
+    }
+
+    /// This thief for one round of a search. Each round reads the lanes after those of the last.
+    pub fn for_round(self) -> Self {
+        let own = &self.seat.lane;
+        own.rounds().bump();
+        let reach =
+            Reach::Window(own.index() + 1 + own.rounds().get() as usize % (1 << 20) * WINDOW);
+        Self { reach, ..self }
+    }
+
+    /// The lanes within reach, other than the thread's own.
+    pub fn lanes(&self) -> impl Iterator<Item = &Lane> {
+        let (own, lanes) = (self.seat.lane.lane, self.seat.pool.lanes(self.seat.role));
+        let (start, count) = match (self.reach, self.target) {
+            (Reach::Window(start), _) => (start, WINDOW),
+            (Reach::All, Target::Job(job, _)) => (job.root, usize::MAX),
+            // Each steal moves the start on, so that no lane is always last.
+            (Reach::All, _) => (own.index() + 1 + own.steals().get() as usize, usize::MAX),
+        };
+        let has_more = lanes.len() > WINDOW && !matches!(self.target, Target::Job(..));
+        let latest = has_more.then(|| lanes.get(self.seat.pool.latest_news.lane()));
+        let rest = lanes.iter_from(start).take(count);
+        (latest.flatten().into_iter().chain(rest)).filter(move |lane| !own.is(lane))
+    }
+
     fn victims(&self) -> impl Iterator<Item = &Lane> {
-        let own = self.seat.lane.lane;
-        // Each steal moves the start on, so that no lane is always last.
-        let start = own.index() + 1 + own.steals().get() as usize;
-        let lanes = self.seat.pool.lanes(self.seat.role).iter_from(start);
-        lanes.filter(move |lane| {
-            !own.is(lane)
-                && match self.target {
-                    Target::Under(node) => lane.may_serve(node),
-                    Target::OpenJobs => lane.may_have_work() && self.may_join(lane.job()),
-                    Target::Job(job, _) => std::ptr::eq(lane.job(), job),
-                    Target::Anything => true,
-                }
+        self.lanes().filter(move |lane| match self.target {
+            Target::Under(node) => lane.may_serve(node),
+            Target::OpenJobs => lane.may_have_work() && self.may_join(lane.job()),
+            Target::Job(job, _) => std::ptr::eq(lane.job(), job),
+            Target::Anything => true,
         })
     }
 
@@ -85,9 +124,9 @@ impl Thief<'_> {
         job.headcount().members() < self.member_limit()
     }
 
-    /// The earliest moment at which an offer is ripe for this thread.
-    pub fn earliest_offer(&self) -> Moment {
-        (self.victims().map(Lane::ripe_at)).fold(Moment::NEVER, Moment::min)
+    /// Whether an offer is ripe for this thread.
+    pub fn sees_offer(&self, now: Moment) -> bool {
+        self.victims().any(|lane| lane.ripe_at() <= now)
     }
 
     fn take<T>(&self, now: Moment, take: impl FnMut(&Lane) -> Option<T>) -> Option<T> {
@@ -99,7 +138,7 @@ impl Thief<'_> {
     /// Takes work for a waiter, from its own lane first.
     pub fn steal_under(&self, node: &Node, now: Moment) -> Option<Loot> {
         let own = &*self.seat.lane;
-        let take = |lane: &Lane| lane.steal_under(node, next_serial());
+        let take = |lane: &Lane| lane.steal_under(node, next_serial(), if_locked(now));
         let from_own = own.has_offers().then(|| take(own)).flatten();
         from_own.or_else(|| self.take(now, take))
     }
@@ -111,7 +150,7 @@ impl Thief<'_> {
             _ => true,
         };
         let join = |job: &Job| is_wanted(job) && self.seat.pool.try_join(job, self.member_limit());
-        self.take(now, |lane| lane.steal(next_serial(), join))
+        self.take(now, |lane| lane.steal(next_serial(), if_locked(now), join))
     }
 
     /// Like `steal`, for a job that has no thread to answer or to run what is not ripe.
@@ -130,17 +169,22 @@ impl Thief<'_> {
             prospect = prospect.max(match lane.demand() {
                 _ if lane.has_offers() && lane.ripe_at() > now => Prospect::Lively,
                 Demand::Armed => Prospect::None,
-                Demand::Open => lane.ask(now).map_or(Prospect::None, |_| Prospect::Lively),
+                Demand::Open => {
+                    lane.ask(now, IfLocked::Skip);
+                    Prospect::Lively
+                }
                 Demand::Asked(since) => {
                     if since + PATIENCE <= now {
-                        let request = lane.ask(now).filter(|_| lane.seems_to_hide_work());
+                        let request = lane
+                            .ask(now, IfLocked::Skip)
+                            .filter(|_| lane.seems_to_hide_work());
                         overdue.extend(request.map(|request| (lane, request)));
                     }
                     Prospect::Silent
                 }
             });
         }
-        self.rob(overdue);
+        self.rob(overdue, IfLocked::Skip);
         prospect
     }
 
@@ -148,11 +192,8 @@ impl Thief<'_> {
     pub fn arm_all(&self) {
         let now = Moment::now();
         let unarmed = self.victims().filter(|lane| lane.demand() != Demand::Armed);
-        self.rob(
-            unarmed
-                .filter_map(|lane| Some((lane, lane.ask(now)?)))
-                .collect(),
-        );
+        let requests = unarmed.filter_map(|lane| Some((lane, lane.ask(now, IfLocked::Wait)?)));
+        self.rob(requests.collect(), IfLocked::Wait);
     }
 
     /// Whether no lane that may serve this thread hides work.
@@ -160,23 +201,31 @@ impl Thief<'_> {
         self.victims().all(Lane::is_armed)
     }
 
-    fn rob(&self, requests: Vec<(&Lane, Request)>) {
+    fn rob(&self, requests: Vec<(&Lane, Request)>, if_locked: IfLocked) {
         let pool = &self.seat.pool;
-        if requests.is_empty() {
-            return;
+        if Lane::issue_barrier(&requests) {
+            pool.barriers.add(1);
         }
-        pool.count_barrier();
         // What a waiter may run could lie behind any number of portions.
         let extent = match self.target {
             Target::Under(_) => Extent::All,
             _ => Extent::Portion,
         };
-        for (lane, news) in Lane::force_all(requests, extent) {
+        for (lane, request) in requests {
+            let news = lane.force(request, extent, if_locked);
             if news.0.is_some() {
                 pool.forced_steals.add(1);
             }
             pool.announce(news, lane, self.seat.role);
         }
+    }
+}
+
+/// Only a thread that will not look again takes offers before they are ripe.
+fn if_locked(now: Moment) -> IfLocked {
+    match now {
+        Moment::EVENTUALLY => IfLocked::Wait,
+        _ => IfLocked::Skip,
     }
 }
 

@@ -37,10 +37,7 @@ impl Seat {
         if node.is_finished() {
             return;
         }
-        let thief = Thief {
-            seat: self,
-            target: Target::Under(node),
-        };
+        let thief = Thief::new(self, Target::Under(node));
         self.announcing(self.lane.arm_if_cheap());
         while !node.is_finished() {
             // Only this call's frame stays on the stack under the stolen work.
@@ -75,6 +72,16 @@ impl Seat {
         has_finished.then_some(()).ok_or(NoWorker)
     }
 
+    /// Whether a job has work, no thread that runs it, and the right to one more.
+    fn needs_thread(self, job: &Job) -> bool {
+        let (pool, headcount) = (&*self.pool, job.headcount());
+        let mut lanes = pool.lanes(self.role).iter_from(job.root);
+        headcount.running() == 0
+            && lanes.any(|lane| std::ptr::eq(lane.job(), job) && lane.may_have_work())
+            && (headcount.members() < pool.parallelism()
+                || job.is_stalled(Moment::now(), pool.parallelism()))
+    }
+
     /// Says `false` if no other thread can do the work.
     fn park_until_finished(self, node: &Node, job: Unbound<Job>, is_guest: bool) -> bool {
         let (pool, key) = (&*self.pool, node.key().address);
@@ -86,9 +93,9 @@ impl Seat {
             }
             if !LOOM && next_look.has_passed() {
                 let is_overdue = is_guest && std::mem::replace(&mut has_waited, true);
-                let is_unattended = || job.is_queued() && job.headcount().running() == 0;
-                if is_unattended()
-                    && (is_overdue || pool.is_out_of_threads() && is_unattended())
+                if job.headcount().running() == 0
+                    && (is_overdue || pool.is_out_of_threads())
+                    && self.needs_thread(&job)
                     && !pool.core.start_stand_in(move || serve(job))
                     && (is_overdue || pool.occupancy.census().places_taken() == 0)
                 {
@@ -110,10 +117,14 @@ impl Seat {
 /// The work of a stand-in: all that `job` has to offer.
 fn serve(job: Unbound<Job>) {
     let seat = Seat::current().expect("a stand-in has a seat");
-    let target = Target::Job(&job, seat.pool.parallelism());
-    while let Some(stolen) = (Thief { seat, target }).steal_at_once() {
+    let target = Target::Job(
+        &job,
+        seat.pool.parallelism().max(job.headcount().members() + 1),
+    );
+    while let Some(stolen) = Thief::new(seat, target).steal_at_once() {
         seat.work_for(stolen);
     }
+    seat.pool.note_stopped(&job, &seat.lane);
     seat.pool.summon_if_needed();
 }
 
@@ -124,6 +135,7 @@ fn search(thief: Thief<'_>, node: &Node) -> Option<Loot> {
     let start = Moment::now();
     let mut now = start;
     let (loot, paid) = loop {
+        let thief = thief.for_round();
         let loot = thief.steal_under(node, now);
         if loot.is_some() || node.is_finished() {
             break (loot, true);

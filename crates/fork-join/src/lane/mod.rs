@@ -22,10 +22,13 @@
 //! - L4. `Armed` means that nothing private is hidden: the owner's next push will be promoted. A lane
 //!   becomes `Open` only with an announcement to the pool. So a thread may sleep once it has
 //!   registered for announcements and then seen no offer and no lane that is not `Armed`.
-//! - L5. In fenced mode the thread-local `trip` stays `ASKED`, which keeps the inlined code the same.
-//!   The slow path then issues a real fence and tests the lane's own copy.
+//! - L5. Under [`Barrier::Fenced`] the thread-local `trip` stays `ASKED`, which keeps the inlined code
+//!   the same. The slow path then issues a real fence and tests the lane's own copy.
+//! - L6. Under [`Barrier::FencedPop`] L3 does not hold for a push. That is safe, since a frame that the
+//!   thief misses is only not promoted. But the owner may have missed the request too, so a thief arms
+//!   the lane only if it forces again after [`STORE_DELAY`], when that push has become visible.
 //!
-//! Loom runs the fenced mode, since it cannot model `membarrier`.
+//! Loom runs these two modes, since it cannot model a process-wide barrier.
 #![allow(unsafe_code)]
 
 #[cfg(all(test, poolworks_loom))]
@@ -37,6 +40,7 @@ mod tip;
 
 use std::marker::PhantomData;
 use std::ptr;
+use std::time::Duration;
 
 use poolworks_core::pool::Sampler;
 use poolworks_core::queue::TaskQueue;
@@ -48,11 +52,9 @@ use poolworks_core::worker::Counter;
 pub(crate) use owner::OwnLane;
 pub(crate) use registry::Lanes;
 pub(crate) use shelf::{Loot, Shelf};
-pub(crate) use tip::{
-    forget_request_to_pause, is_asked_to_pause, newest_frame, pop_frame, push_frame,
-};
+pub(crate) use tip::{newest_frame, pop_frame, push_frame};
 
-use crate::barrier::Barrier;
+use crate::barrier::{Barrier, Epoch};
 use crate::call::CallStats;
 use crate::frame::{FrameRef, Header};
 use crate::job::Job;
@@ -85,9 +87,26 @@ const PORTION: usize = if LOOM { 1 } else { 128 };
 #[must_use = "threads may sleep for ever unless the pool is told"]
 pub(crate) struct News(pub Option<Lineage>);
 
-/// The number of a request, which shows after a barrier that the owner has not cleared it since.
+/// Far longer than a running CPU keeps a store to itself. A thread that is descheduled keeps none.
+const STORE_DELAY: Duration = Duration::from_micros(50);
+
+/// A request for work.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Request {
+    /// It shows after a barrier that the owner has not cleared the request since.
+    number: u64,
+    /// The first barrier that will do for it.
+    epoch: Epoch,
+}
+
+/// What a thread does if it finds a lane locked.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Request(u64);
+pub(crate) enum IfLocked {
+    /// For one that will look again. The owner needs the lock to pop, so thieves do not queue for it.
+    Skip,
+    /// For the last look before it sleeps.
+    Wait,
+}
 
 pub(crate) struct Lane {
     index: usize,
@@ -110,6 +129,7 @@ struct Private {
     has_subtasks: std::sync::atomic::AtomicBool,
     fenced_trip: AtomicUsize,
     steals: Counter,
+    rounds: Counter,
     /// The owner wants its next joins to take the slow path. Only the owner uses it.
     stays_tripped: std::sync::atomic::AtomicBool,
 }
@@ -126,12 +146,19 @@ struct Locked {
     activity: Activity,
     demand: Demand,
     request: Request,
+    /// When the request was first forced (L6).
+    first_forced: Option<Moment>,
     shelf: Shelf,
     /// Whether the last promotion of subtasks was partial.
     left_subtasks_behind: bool,
 }
 
 impl Locked {
+    /// For a lane that is open.
+    fn news(&self) -> News {
+        News(Some(self.activity.lineage() | self.shelf.lineage()))
+    }
+
     /// Arms the lane after a promotion, unless that left subtasks behind (L4).
     fn arm_if_bare(&mut self) {
         if !self.left_subtasks_behind {
@@ -162,6 +189,7 @@ impl Lane {
             has_subtasks: false.into(),
             fenced_trip: AtomicUsize::new(ASKED),
             steals: Counter::default(),
+            rounds: Counter::default(),
             stays_tripped: false.into(),
         };
         let locked = Locked {
@@ -169,7 +197,8 @@ impl Lane {
             boundary: None,
             activity: Activity::default(),
             demand: Demand::Armed,
-            request: Request(0),
+            request: Request::default(),
+            first_forced: None,
             shelf: Shelf::default(),
             left_subtasks_behind: false,
         };
@@ -187,7 +216,7 @@ impl Lane {
             locked,
             signs: signs.into(),
             tasks: TaskQueue::new((), sampler()),
-            own_job: Job::new().into(),
+            own_job: Job::new(index).into(),
             calls: CallStats::new(sampler()),
         }
     }
@@ -219,6 +248,11 @@ impl Lane {
         &self.private.steals
     }
 
+    /// The rounds of searching that they have made.
+    pub fn rounds(&self) -> &Counter {
+        &self.private.rounds
+    }
+
     pub fn demand(&self) -> Demand {
         match self.signs.demand.load(Relaxed) {
             OPEN => Demand::Open,
@@ -244,6 +278,27 @@ impl Lane {
     fn change<R>(&self, change: impl FnOnce(&mut Locked) -> R) -> R {
         let mut locked = self.locked.lock();
         let result = change(&mut locked);
+        self.update_signs(&locked);
+        result
+    }
+
+    /// [`change`](Self::change), for a thief.
+    fn try_change<R>(
+        &self,
+        if_locked: IfLocked,
+        change: impl FnOnce(&mut Locked) -> Option<R>,
+    ) -> Option<R> {
+        let mut locked = match if_locked {
+            IfLocked::Skip => self.locked.try_lock()?,
+            IfLocked::Wait => self.locked.lock(),
+        };
+        let result = change(&mut locked);
+        self.update_signs(&locked);
+        result
+    }
+
+    /// Writes only what has changed, since every thief polls the signs.
+    fn update_signs(&self, locked: &Locked) {
         let demand = match locked.demand {
             Demand::Open => OPEN,
             Demand::Asked(moment) => moment.0,
@@ -257,12 +312,14 @@ impl Lane {
                 sign.store(value, Relaxed);
             }
         }
-        // Release: whoever sees `Armed` in `is_armed` also sees the offers made before it.
-        signs.demand.store(demand, Release);
-        result
+        if signs.demand.load(Relaxed) != demand {
+            // Release: whoever sees `Armed` in `is_armed` also sees the offers made before it.
+            signs.demand.store(demand, Release);
+        }
     }
 
     /// Before sleep, test this first and look for offers afterwards (L4).
+    #[inline]
     pub fn is_armed(&self) -> bool {
         self.signs.demand.load(Acquire) == ARMED
     }
@@ -275,8 +332,8 @@ impl Lane {
             _ => ASKED,
         };
         match (self.barrier, &locked.tip) {
-            (Barrier::Asymmetric, Some(tip)) => tip.trip.store(trip, Relaxed),
-            _ => self.private.fenced_trip.store(trip, Relaxed),
+            (Barrier::Fenced, _) | (_, None) => self.private.fenced_trip.store(trip, Relaxed),
+            (_, Some(tip)) => tip.trip.store(trip, Relaxed),
         }
     }
 
@@ -316,7 +373,9 @@ impl Lane {
         // SAFETY: the owner is not using the subtasks, and no other thief has the lock.
         unsafe {
             self.with_subtasks(|subtasks| {
-                subtasks.give_up(most_cells, &mut locked.shelf);
+                if !subtasks.is_empty() {
+                    subtasks.give_up(most_cells, &mut locked.shelf);
+                }
                 locked.left_subtasks_behind = !subtasks.is_empty();
             })
         };
@@ -340,17 +399,20 @@ impl Lane {
     }
 
     /// Takes the oldest offer under `node`.
-    pub fn steal_under(&self, node: &Node, serial: u64) -> Option<Loot> {
-        self.change(|locked| locked.shelf.take_oldest(Some(node), self, serial))
+    pub fn steal_under(&self, node: &Node, serial: u64, if_locked: IfLocked) -> Option<Loot> {
+        self.try_change(if_locked, |locked| {
+            locked.shelf.take_oldest(Some(node), self, serial)
+        })
     }
 
     /// Takes the oldest offer, if there is one and the thief can `join` its job.
     pub fn steal(
         &self,
         serial: u64,
+        if_locked: IfLocked,
         join: impl FnOnce(&Job) -> bool,
     ) -> Option<(Loot, Unbound<Job>)> {
-        self.change(|locked| {
+        self.try_change(if_locked, |locked| {
             let job =
                 Some(self.unbound_job()).filter(|job| !locked.shelf.is_empty() && join(job))?;
             let loot = locked.shelf.take_oldest(None, self, serial);
@@ -367,66 +429,56 @@ impl Lane {
     }
 
     /// Asks the owner to promote at its next push or pop. `None` if there is no need.
-    pub fn ask(&self, now: Moment) -> Option<Request> {
-        self.change(|locked| {
-            match locked.demand {
-                Demand::Armed => return None,
-                Demand::Open => locked.request.0 += 1,
-                Demand::Asked(_) => {}
-            }
+    pub fn ask(&self, now: Moment, if_locked: IfLocked) -> Option<Request> {
+        self.try_change(if_locked, |locked| {
+            let before = Some(locked.demand).filter(|&demand| demand != Demand::Armed)?;
             self.set_demand(locked, Demand::Asked(now));
+            if before == Demand::Open {
+                let (number, epoch) = (locked.request.number + 1, self.barrier.next_epoch());
+                (locked.request, locked.first_forced) = (Request { number, epoch }, None);
+            }
             Some(locked.request)
         })
-    }
-
-    /// Makes the owner take the slow path at its next push, pop or pause point.
-    pub fn ask_to_pause(&self, now: Moment) {
-        if let Some(tip) = self.locked.lock().tip.as_ref() {
-            tip.is_asked_to_pause.store(true, Release);
-        }
-        if self.demand() == Demand::Open {
-            self.ask(now);
-        }
     }
 
     /// Whether forcing seems worth a barrier.
     pub fn seems_to_hide_work(&self) -> bool {
         self.private.has_subtasks.load(Relaxed)
-            || Self::newest_private(&self.locked.lock()).is_some()
+            || (self.locked.try_lock())
+                .is_some_and(|locked| Self::newest_private(&locked).is_some())
     }
 
-    /// Issues one barrier for requests that `ask` has returned, and then forces each lane as the result
-    /// is read. If the barrier fails, none is forced.
-    pub fn force_all(
-        requests: Vec<(&Self, Request)>,
-        extent: Extent,
-    ) -> impl Iterator<Item = (&Self, News)> {
-        let passed = requests
-            .first()
-            .is_some_and(|(lane, _)| lane.barrier.heavy());
-        let requests = requests.into_iter().filter(move |_| passed);
-        // SAFETY: the barrier, which is the same for all lanes, has succeeded since each request.
-        requests.map(move |(lane, request)| (lane, unsafe { lane.force(request, extent) }))
+    /// Issues a barrier for requests that `ask` has returned, unless another thread's will do or is in
+    /// flight. Says whether it did.
+    pub fn issue_barrier(requests: &[(&Self, Request)]) -> bool {
+        let newest = requests.iter().max_by_key(|(_, request)| request.epoch);
+        newest.is_some_and(|(lane, request)| lane.barrier.advance(request.epoch))
     }
 
-    /// Promotes in the owner's stead, unless it has answered or is in the middle of a push or pop.
-    ///
-    /// # Safety
-    ///
-    /// A heavy barrier must have succeeded since `ask` returned `request`.
-    unsafe fn force(&self, request: Request, extent: Extent) -> News {
-        self.change(|locked| {
+    /// Promotes in the owner's stead, if there has been a barrier since `request`, and the owner has
+    /// neither answered nor is in the middle of a push or pop.
+    pub fn force(&self, request: Request, extent: Extent, if_locked: IfLocked) -> News {
+        if !self.barrier.has_passed(request.epoch) {
+            return News(None);
+        }
+        News(self.try_change(if_locked, |locked| {
             let unanswered = matches!(locked.demand, Demand::Asked(_)) && locked.request == request;
             // Acquire: pairs with the Release store that ends `edit_subtasks`.
             if !unanswered || self.private.busy.load(Acquire) {
-                return News(None);
+                return None;
             }
+            let sees_every_push = self.barrier != Barrier::FencedPop || {
+                let now = Moment::now();
+                *locked.first_forced.get_or_insert(now) + STORE_DELAY <= now
+            };
             // SAFETY: `trip` has been `ASKED` since before the barrier, and `busy` is clear (L3).
             let promoted = unsafe { self.promote(locked, extent) };
-            locked.arm_if_bare();
+            if sees_every_push {
+                locked.arm_if_bare();
+            }
             locked.shelf.ripen(Moment::ALREADY);
-            News(promoted.then(|| locked.shelf.lineage()))
-        })
+            promoted.then(|| locked.shelf.lineage())
+        }))
     }
 
     /// Makes the calling thread the owner. Its frames up to `base` belong to no lane or another.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use poolworks_core::sync::{JoinHandle, model, spawn};
 
+use super::IfLocked::Wait;
 use super::{Extent, Lane, OwnLane, newest_frame, pop_frame, push_frame};
 use crate::barrier::Barrier;
 use crate::frame::Frame;
@@ -25,9 +26,9 @@ fn offer(lane: OwnLane, here: impl FnOnce()) -> (bool, bool) {
 }
 
 /// Runs `owner` on an open lane, while `other` runs on another thread.
-fn against(other: fn(&Lane) -> bool, owner: fn(OwnLane, JoinHandle<bool>)) {
+fn against_in(barrier: Barrier, other: fn(&Lane) -> bool, owner: fn(OwnLane, JoinHandle<bool>)) {
     model(5, move || {
-        let lane = Arc::new(Lane::new(0, Barrier::Fenced, || None));
+        let lane = Arc::new(Lane::new(0, barrier, || None));
         // SAFETY: the lane is new, and is detached below.
         let own = unsafe { lane.attach(newest_frame(), Activity::default()) };
         assert_eq!(offer(own, || ()), (true, false));
@@ -37,12 +38,16 @@ fn against(other: fn(&Lane) -> bool, owner: fn(OwnLane, JoinHandle<bool>)) {
     });
 }
 
+fn against(other: fn(&Lane) -> bool, owner: fn(OwnLane, JoinHandle<bool>)) {
+    against_in(Barrier::Fenced, other, owner);
+    against_in(Barrier::FencedPop, other, owner);
+}
+
 /// Asks, forces, and says whether it got anything.
 fn a_thief(victim: &Lane) -> bool {
-    let request = victim.ask(Moment::ALREADY).expect("the lane is open");
-    let forced = Lane::force_all(vec![(victim, request)], Extent::All);
-    assert_eq!(forced.count(), 1);
-    victim.steal(1, |_| true).is_some()
+    let request = victim.ask(Moment::ALREADY, Wait).expect("the lane is open");
+    let _ = victim.force(request, Extent::All, Wait);
+    victim.steal(1, Wait, |_| true).is_some()
 }
 
 #[test]
@@ -58,10 +63,11 @@ fn owner_and_thief_agree_on_who_has_each_frame() {
 #[test]
 fn a_push_is_seen_by_a_thief_or_announced_to_it() {
     against(a_thief, |lane, thief| {
-        let mut found = false;
-        let (announced, _) = offer(lane, || found = thief.join().unwrap());
+        let (mut found, mut may_sleep) = (false, false);
+        let look = || (found, may_sleep) = (thief.join().unwrap(), lane.is_armed());
+        let (announced, _) = offer(lane, look);
         assert!(
-            found || announced,
+            found || announced || !may_sleep,
             "the thief would sleep beside hidden work"
         );
     });

@@ -1,16 +1,16 @@
 //! What a lane's owner does. The rules are in the parent module.
 
 use std::marker::PhantomData;
-use std::sync::atomic::compiler_fence;
 
 use poolworks_core::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use poolworks_core::sync::atomic::fence;
 
-use super::tip::{ASKED, Tip, pop_frame};
+use super::tip::{ASKED, Tip, pop_frame, store_and_load_trip};
 use super::{Demand, Extent, Lane, Locked, News};
 use crate::barrier::Barrier;
 use crate::frame::FrameRef;
 use crate::job::Job;
+use crate::moment::Moment;
 use crate::node::Activity;
 use crate::scope::{ScopeCore, Subtask, SubtaskStack};
 use crate::unbound::Unbound;
@@ -35,7 +35,7 @@ impl OwnLane {
     /// Whether a trip of the thread-local word is real (L5).
     #[inline]
     pub fn confirms_trip(&self, address: usize) -> bool {
-        self.barrier == Barrier::Asymmetric || {
+        self.barrier != Barrier::Fenced || {
             fence(SeqCst); // L3
             address >= self.private.fenced_trip.load(Relaxed)
         }
@@ -62,13 +62,36 @@ impl OwnLane {
             );
             (
                 result,
-                News(has_offers.then(|| locked.activity.lineage() | locked.shelf.lineage())),
+                if has_offers {
+                    locked.news()
+                } else {
+                    News(None)
+                },
             )
         })
     }
 
     pub fn answer(&self) -> ((), News) {
         self.answering(|_| ())
+    }
+
+    /// Promotes unasked, and lets thieves take the offers without the usual delay.
+    pub fn offer_at_once(&self) -> ((), News) {
+        self.change(|locked| {
+            // SAFETY: this is the owner.
+            unsafe { self.promote(locked, Extent::Portion) };
+            locked.shelf.ripen(Moment::ALREADY);
+            self.set_demand(locked, Demand::Open);
+            ((), locked.news())
+        })
+    }
+
+    /// Opens the lane, so that the next pushes stay private.
+    pub fn open(&self) -> News {
+        self.change(|locked| {
+            self.set_demand(locked, Demand::Open);
+            locked.news()
+        })
     }
 
     /// Completes a pop that tripped, and says whether the frame was stolen.
@@ -151,9 +174,8 @@ impl OwnLane {
     pub fn edit_subtasks<R>(&self, edit: impl FnOnce(&mut SubtaskStack) -> R) -> (R, bool) {
         let busy = &self.private.busy;
         // Release: a thief that reads any value of `busy` sees the edits made before it.
-        busy.store(true, Release);
-        compiler_fence(SeqCst); // L3
-        let asked = Tip::with(|tip| tip.trip.load(Relaxed)) == ASKED && self.wait_out_thieves();
+        let trip = store_and_load_trip(|_, ordering| busy.store(true, ordering));
+        let asked = trip == ASKED && self.wait_out_thieves();
         // SAFETY: by L3 a thief has either been waited for, or sees `busy` and keeps out.
         let result = unsafe { self.with_subtasks(edit) };
         busy.store(false, Release);

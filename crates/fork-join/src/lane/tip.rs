@@ -5,9 +5,11 @@ use std::ptr;
 use std::sync::atomic::compiler_fence;
 
 use poolworks_core::const_thread_local;
-use poolworks_core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use poolworks_core::sync::atomic::{AtomicPtr, AtomicUsize};
+use poolworks_core::sync::LOOM;
+use poolworks_core::sync::atomic::Ordering::{self, Relaxed, Release, SeqCst};
+use poolworks_core::sync::atomic::{AtomicPtr, AtomicUsize, fence};
 
+use crate::barrier::POP_IS_FENCED;
 use crate::frame::{FrameRef, Header};
 
 pub(super) const ASKED: usize = 0;
@@ -19,15 +21,12 @@ pub(super) struct Tip {
     /// `ASKED` on a thread without a lane, whose first join thereby gets one. Loads are `Relaxed`:
     /// the value only decides whether to take the lock.
     pub trip: AtomicUsize,
-    /// For code that runs long without a join, and can afford to test a word.
-    pub is_asked_to_pause: std::sync::atomic::AtomicBool,
 }
 
 const_thread_local! {
     static TIP: Tip = Tip {
         head: AtomicPtr::new(ptr::null_mut()),
         trip: AtomicUsize::new(ASKED),
-        is_asked_to_pause: std::sync::atomic::AtomicBool::new(false),
     };
 }
 
@@ -43,19 +42,31 @@ pub(crate) fn newest_frame() -> *mut Header {
     Tip::with(|tip| tip.head.load(Relaxed))
 }
 
+/// Runs the owner's `store`, and then loads `trip`, in an order that a thief can rely on (L3).
 #[inline(always)]
-fn set_head(head: *mut Header, frame: FrameRef) -> bool {
+pub(super) fn store_and_load_trip(store: impl FnOnce(&Tip, Ordering)) -> usize {
     Tip::with(|tip| {
-        tip.head.store(head, Release);
-        compiler_fence(SeqCst); // L3
-        frame.addr() >= tip.trip.load(Relaxed)
+        if !POP_IS_FENCED {
+            store(tip, Release);
+            compiler_fence(SeqCst);
+            return tip.trip.load(Relaxed);
+        }
+        store(tip, SeqCst);
+        if LOOM {
+            fence(SeqCst); // Loom takes the two accesses for `Release` and `Acquire`.
+        }
+        tip.trip.load(SeqCst)
     })
 }
 
 /// Returns whether the owner must take the slow path (L1).
 #[inline(always)]
 pub(crate) fn push_frame(frame: FrameRef) -> bool {
-    set_head(frame.as_ptr(), frame)
+    Tip::with(|tip| {
+        tip.head.store(frame.as_ptr(), Release);
+        compiler_fence(SeqCst); // L3, L6
+        frame.addr() >= tip.trip.load(Relaxed)
+    })
 }
 
 /// Returns whether the owner must take the slow path (L1).
@@ -64,18 +75,6 @@ pub(crate) fn pop_frame(frame: FrameRef) -> bool {
     if newest_frame() != frame.as_ptr() {
         poolworks_core::nesting::out_of_order();
     }
-    set_head(
-        frame.older().map_or(ptr::null_mut(), FrameRef::as_ptr),
-        frame,
-    )
-}
-
-#[inline(always)]
-pub(crate) fn is_asked_to_pause() -> bool {
-    Tip::with(|tip| tip.is_asked_to_pause.load(Relaxed))
-}
-
-pub(crate) fn forget_request_to_pause() {
-    // A swap, so that a request which it overwrites is seen with the reasons for it.
-    Tip::with(|tip| tip.is_asked_to_pause.swap(false, Acquire));
+    let older = frame.older().map_or(ptr::null_mut(), FrameRef::as_ptr);
+    frame.addr() >= store_and_load_trip(|tip, ordering| tip.head.store(older, ordering))
 }

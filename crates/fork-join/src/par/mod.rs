@@ -42,10 +42,12 @@
 
 mod collect;
 mod ending;
+mod forecast;
 mod kept;
 mod loops;
 mod merge;
 mod merge_sort;
+mod pace;
 mod partition;
 mod quicksort;
 mod range;

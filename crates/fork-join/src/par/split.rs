@@ -4,29 +4,22 @@
 //! the piece is small enough to run as a *batch*. If nobody took the right part, the thread goes on
 //! into it. So each thread works from left to right through a *strand* of consecutive items, with
 //! one result and one scratch state, and only a steal starts another strand.
-//!
-//! A batch cannot be shared, so its size bounds how unevenly the work can fall. Batches start at one
-//! item, since nothing is known of the cost, and grow with the distance covered. They shrink again
-//! towards the strand's end, where other threads run out of work.
+//! [`Pace`] says how large a batch is.
 
+use std::mem;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::ops::Range;
 
 use super::ending::{Ending, Skip, Stopped};
+use super::forecast::Forecast;
+use super::pace::{Pace, Sizes};
 use super::source::Piece;
+use crate::RecursiveTask;
 use crate::call::participate;
 use crate::job::Origin;
 use crate::join::{Offered, offer};
-use crate::{RecursiveTask, current_parallelism};
-
-/// The most items that go in one batch.
-///
-/// A batch costs as much as some dozens of the cheapest items. So a short loop has at least 8 batches
-/// for each thread, and a long one 256 and more, where that leaves them 1,024 items each.
-fn largest_batch(count: u64, threads: usize) -> u64 {
-    let share = count / threads as u64;
-    (share / 256).clamp(1024, 16_384).min(share / 8).max(1)
-}
+use crate::moment::Moment;
+use crate::seat::Seat;
 
 /// About half of `count`, which is at least 2, rounded so that vector loops have no remainder.
 #[inline]
@@ -52,13 +45,18 @@ pub(super) fn drive<P: Piece, W: Default, O: Default + Send, B: Send>(
         return Ok(O::default());
     }
     participate(origin, || {
+        let (seat, count) = (Seat::current().expect("a loop has a seat"), piece.count());
+        let forecast = Forecast::of(origin);
+        let mut pace = Pace::of_caller(seat, forecast, count);
         let shared = Loop {
             run: &run,
             append: &append,
-            largest_batch: largest_batch(piece.count(), current_parallelism()),
+            forecast,
+            sizes: pace.sizes,
             ending: Ending::new(skip),
         };
-        let output = shared.strand(0, piece);
+        let output = shared.strand(0, piece, &mut pace);
+        pace.finish(forecast);
         shared.ending.conclude(output)
     })
 }
@@ -70,11 +68,13 @@ struct Loop<'a, P, W, O, B> {
     /// Behind a pointer, so that the items' code is compiled apart from the recursion.
     run: &'a (dyn Fn(&mut W, &mut O, P) -> ControlFlow<B> + Sync),
     append: &'a (dyn Fn(&mut O, O) + Sync),
-    largest_batch: u64,
+    forecast: Forecast,
+    sizes: Sizes,
     ending: Ending<B>,
 }
 
-struct Strand<W, O> {
+struct Strand<'a, W, O> {
+    pace: &'a mut Pace,
     /// The positions in the loop that the strand began with.
     positions: Range<u64>,
     scratch: W,
@@ -83,10 +83,11 @@ struct Strand<W, O> {
 
 impl<P: Piece, W: Default, O: Default + Send, B: Send> Loop<'_, P, W, O, B> {
     /// Runs a piece, whose first item is at `start` in the loop, as a new strand.
-    fn strand(&self, start: u64, piece: P) -> Result<O, Stopped> {
+    fn strand(&self, start: u64, piece: P, pace: &mut Pace) -> Result<O, Stopped> {
         // Destructors can panic too.
         self.ending.catch(|| {
             let mut strand = Strand {
+                pace,
                 positions: start..start + piece.count(),
                 scratch: W::default(),
                 output: O::default(),
@@ -98,21 +99,38 @@ impl<P: Piece, W: Default, O: Default + Send, B: Send> Loop<'_, P, W, O, B> {
         })
     }
 
-    fn walk(&self, strand: &mut Strand<W, O>, mut start: u64, mut piece: P) -> Result<(), Stopped> {
+    fn walk(
+        &self,
+        strand: &mut Strand<'_, W, O>,
+        mut start: u64,
+        mut piece: P,
+    ) -> Result<(), Stopped> {
         loop {
             let count = piece.count();
             let margin = (start - strand.positions.start).min(strand.positions.end - start - count);
-            if count <= (margin / 2).max(1).min(self.largest_batch) {
-                return self.batch(strand, start, piece);
+            let batch_size = strand.pace.batch_size(margin);
+            if count <= batch_size {
+                self.batch(strand, start, piece)?;
+                strand.pace.advance(start + count - strand.positions.start);
+                return Ok(());
             }
-            let left_count = round_half(count);
+            let left_count = match strand.pace.is_short {
+                true => batch_size,
+                false => round_half(count),
+            };
             let (left, right) = piece.cut(left_count);
             let right = Offer {
                 shared: self,
                 start: start + left_count,
                 piece: right,
             };
-            let (left, right) = offer(right, || self.walk(strand, start, left));
+            let at_once = strand.pace.is_eager && mem::take(&mut strand.pace.is_eager);
+            let (left, right) = offer(right, at_once, || {
+                if at_once {
+                    strand.pace.restart_clock();
+                }
+                self.walk(strand, start, left)
+            });
             left?;
             match right {
                 Offered::Unstolen(right) => (start, piece) = (right.start, right.piece),
@@ -122,7 +140,7 @@ impl<P: Piece, W: Default, O: Default + Send, B: Send> Loop<'_, P, W, O, B> {
     }
 
     #[inline]
-    fn batch(&self, strand: &mut Strand<W, O>, start: u64, piece: P) -> Result<(), Stopped> {
+    fn batch(&self, strand: &mut Strand<'_, W, O>, start: u64, piece: P) -> Result<(), Stopped> {
         if self.ending.skips(start) {
             return Err(Stopped);
         }
@@ -137,7 +155,12 @@ impl<P: Piece, W: Default, O: Default + Send, B: Send> Loop<'_, P, W, O, B> {
     /// Appends the result of a stolen strand.
     #[cold]
     #[inline(never)]
-    fn take_over(&self, strand: &mut Strand<W, O>, next: Box<O>) -> Result<(), Stopped> {
+    fn take_over(
+        &self,
+        strand: &mut Strand<'_, W, O>,
+        (next, work): (Box<O>, f32),
+    ) -> Result<(), Stopped> {
+        strand.pace.add_stolen_work(work);
         self.ending.catch(|| {
             (self.append)(&mut strand.output, *next);
             Ok(())
@@ -153,10 +176,14 @@ struct Offer<'a, P, W, O, B> {
 }
 
 impl<P: Piece, W: Default, O: Default + Send, B: Send> RecursiveTask for Offer<'_, P, W, O, B> {
-    /// Boxed, or every level of the recursion would have room for an accumulator of any size.
-    type Output = Result<Box<O>, Stopped>;
+    /// The result and the nanoseconds of work. Boxed, or every level of the recursion would have room
+    /// for an accumulator of any size.
+    type Output = Result<(Box<O>, f32), Stopped>;
 
     fn compute(self) -> Self::Output {
-        self.shared.strand(self.start, self.piece).map(Box::new)
+        let shared = self.shared;
+        let mut pace = Pace::of_thief(shared.forecast, shared.sizes, self.piece.count());
+        let output = shared.strand(self.start, self.piece, &mut pace)?;
+        Ok((Box::new(output), pace.work(Moment::now())))
     }
 }

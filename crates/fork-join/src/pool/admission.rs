@@ -38,9 +38,15 @@ impl Gate {
 impl Engine {
     /// Whether any task or job waits for a thread. A hint, as for [`TaskQueue::looks_empty`].
     pub(super) fn has_waiting_job(&self) -> bool {
-        !self.injector.looks_empty()
-            || self.occupancy.census().has_queued_job()
-            || (self.lanes(Role::Worker).iter()).any(|lane| !lane.tasks.looks_empty())
+        self.has_job_in_injector() || self.has_local_task()
+    }
+
+    pub(super) fn has_job_in_injector(&self) -> bool {
+        !self.injector.looks_empty() || self.occupancy.census().has_queued_job()
+    }
+
+    pub(super) fn has_local_task(&self) -> bool {
+        (self.lanes(Role::Worker).iter()).any(|lane| !lane.tasks.looks_empty())
     }
 
     /// Puts a job that needs a thread behind the tasks that came before it. Summon afterwards.

@@ -15,12 +15,15 @@ use poolworks_core::worker::{Counter, Retired, Worker};
 use poolworks_core::{Rejected, Rejection, RunState, Stats, Task, WorkerStats};
 
 use super::admission::Gate;
+use super::latest_news::LatestNews;
 use super::occupancy::{Occupancy, Summons, Urgency};
 use super::permits::Permits;
 use crate::barrier::Barrier;
+use crate::job::Job;
 use crate::lane::{Lane, Lanes, News};
 use crate::node::Node;
 use crate::seat::{self, Entry, Role, Seat};
+use crate::thief::WINDOW;
 use crate::unbound::Unbound;
 use crate::waiters::Waiters;
 
@@ -50,8 +53,12 @@ pub(crate) struct Engine {
     /// The lanes of callers that came after shutdown, which workers never look at.
     late_lanes: Lanes,
     pub waiters: CachePadded<Waiters>,
+    pub latest_news: LatestNews,
+    /// Whether a job may have work, no running thread, and no turn in the queue. `Relaxed`: it is set
+    /// between two fences, and a fence follows its clearing.
+    has_unattended: CachePadded<AtomicBool>,
     pub forced_steals: CachePadded<Counter>,
-    barriers: CachePadded<Counter>,
+    pub barriers: CachePadded<Counter>,
     spares_refused: CachePadded<Counter>,
 }
 
@@ -68,6 +75,8 @@ impl Engine {
             lanes: Lanes::default(),
             late_lanes: Lanes::default(),
             waiters: Default::default(),
+            latest_news: LatestNews::default(),
+            has_unattended: Default::default(),
             forced_steals: Default::default(),
             barriers: Default::default(),
             spares_refused: Default::default(),
@@ -107,11 +116,6 @@ impl Engine {
     pub fn acquire_lane(&self, role: Role) -> &Lane {
         let new = |index| Lane::new(index, self.config.barrier, || self.core.sampler());
         self.lanes(role).acquire(new)
-    }
-
-    pub fn count_barrier(&self) {
-        self.barriers
-            .add(u64::from(self.config.barrier == Barrier::Asymmetric));
     }
 
     /// The role of a thread that comes to call `invoke` or `scope`.
@@ -206,16 +210,52 @@ impl Engine {
     }
 
     /// Tells parked waiters and idle workers of forked work on `lane`, whose thread has `role`.
+    #[inline]
     pub fn announce(&self, news: News, lane: &Lane, role: Role) {
+        self.announce_at_most(Urgency::Soon, news, lane, role);
+    }
+
+    /// [`announce`](Self::announce), for work that may do with a worker that comes later.
+    pub fn announce_at_most(&self, most: Urgency, news: News, lane: &Lane, role: Role) {
         let Some(lineage) = news.0 else { return };
+        if self.lanes.len() > WINDOW && role != Role::Late {
+            self.latest_news.set_lane(lane.index());
+        }
         fence(SeqCst); // W1 in `waiters`, and G5 in `permits`
         self.waiters.wake_helpers(lineage, self);
-        if role != Role::Late
-            && let Some(urgency) = self.urgency_of(lane)
-            && self.summon(urgency) == Summons::NoPlace
-            && self.queue_if_unattended(lane)
-        {
+        let Some(urgency) = self.urgency_of(lane).filter(|_| role != Role::Late) else {
+            return;
+        };
+        let is_unattended = lane.job().headcount().running() == 0;
+        let is_contested = || self.has_job_in_injector() || !self.has_free_permit();
+        if is_unattended && !is_contested() {
+            self.note_unattended();
+        } else if self.queue_if_unattended(lane) {
             self.summon(Urgency::Now);
+            return;
+        }
+        if self.summon(urgency.min(most)) == Summons::NoPlace && self.queue_if_unattended(lane) {
+            self.summon(Urgency::Now);
+        }
+    }
+
+    /// A job may have been left with work and no running thread. Fence first, and summon afterwards.
+    fn note_unattended(&self) {
+        if !self.has_unattended.load(Relaxed) {
+            self.has_unattended.store(true, Relaxed);
+        }
+    }
+
+    /// The thread of `own` has stopped running in `job`, or has left it.
+    pub fn note_stopped(&self, job: &Job, own: &Lane) {
+        let headcount = job.headcount();
+        if headcount.running() == 0 {
+            fence(SeqCst); // G5
+            let root = self.lanes.get(job.root);
+            if headcount.threads() > 1 || own.has_offers() || root.is_some_and(Lane::may_have_work)
+            {
+                self.note_unattended();
+            }
         }
     }
 
@@ -224,7 +264,7 @@ impl Engine {
         let headcount = lane.job().headcount();
         match headcount.members() < self.parallelism() {
             true => Some(Urgency::Soon),
-            false => (headcount.waiting() > 0).then_some(Urgency::IfStalled),
+            false => (headcount.running() < headcount.members()).then_some(Urgency::IfStalled),
         }
     }
 
@@ -253,13 +293,29 @@ impl Engine {
     /// Looks at all that waits for a permit, and sees to each.
     pub fn summon_if_needed(&self) {
         fence(SeqCst); // O3
-        let mut urgency = self.has_waiting_job().then_some(Urgency::Now);
-        let must_queue = urgency.is_some() || !self.has_free_permit();
-        for lane in self.lanes.iter().filter(|lane| lane.may_have_work()) {
-            let is_queued = must_queue && self.queue_if_unattended(lane);
-            urgency = urgency.max(is_queued.then_some(Urgency::Now).or(self.urgency_of(lane)));
+        // A searcher will make this call when it stops. Nor need every lane be read to learn that a
+        // waiting job needs a worker.
+        let census = self.occupancy.census();
+        let is_heard = census.searchers() > 0;
+        let has_waiting = census.has_queued_job()
+            || !self.injector.looks_empty()
+            || !is_heard && self.has_local_task();
+        let must_queue = has_waiting || census.places_taken() >= self.parallelism();
+        let mut urgency = has_waiting.then_some(Urgency::Now);
+        let has_unattended = must_queue
+            && self.has_unattended.load(Relaxed)
+            && self.has_unattended.swap(false, Relaxed);
+        if has_unattended || !(is_heard || has_waiting) {
+            fence(SeqCst);
+            for lane in self.lanes.iter().filter(|lane| lane.may_have_work()) {
+                let is_queued = must_queue && self.queue_if_unattended(lane);
+                urgency = urgency.max(is_queued.then_some(Urgency::Now).or(self.urgency_of(lane)));
+                if urgency >= Some(Urgency::Soon) && !must_queue {
+                    break;
+                }
+            }
         }
-        if self.grant_permits() {
+        if census.has_paused() && self.grant_permits() {
             self.ask_wide_jobs_to_pause();
         }
         // The last place may have gone meanwhile, to a thread that will not look here.

@@ -3,8 +3,11 @@
 mod admission;
 mod builder;
 mod engine;
+mod latest_news;
 mod occupancy;
 mod permits;
+#[cfg(all(test, not(poolworks_loom)))]
+mod scaling;
 mod worker;
 
 use std::panic::Location;
@@ -15,7 +18,7 @@ use poolworks_core::{Owner, Rejection, SettingError};
 
 pub use builder::ForkJoinBuilder;
 pub(crate) use engine::Engine;
-use occupancy::Urgency;
+pub(crate) use occupancy::Urgency;
 pub(crate) use permits::{PATIENCE, Paused};
 
 use crate::RecursiveTask;

@@ -31,7 +31,7 @@ const DOZING: u64 = 1 << 63;
 /// How soon work needs a worker, the most urgent last.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Urgency {
-    /// Only if its job stalls, which a watching worker will notice.
+    /// Only if its job stalls or its loop is longer than expected, which a watching worker will notice.
     IfStalled,
     /// It may wait for a dozing worker to look again by itself.
     Soon,
@@ -62,7 +62,11 @@ impl Census {
 
     /// Whether no thread has work in hand.
     pub fn is_empty(self) -> bool {
-        self.places_taken() == 0 && self.0 % PAUSED < ASIDE
+        self.places_taken() == 0 && !self.has_aside()
+    }
+
+    pub fn has_aside(self) -> bool {
+        self.0 % PAUSED >= ASIDE
     }
 
     pub fn is_wanted(self) -> bool {

@@ -20,8 +20,8 @@
 //!   with it, and if none has after [`PATIENCE`], it goes on over the limit.
 //! - G5. Work of a job that is not open wakes nobody. Whoever opens the job fences and looks for its
 //!   work; whoever publishes work fences and looks at the job.
-//! - G6. If such a job has a member in a wait, that may be for the job's own work. One idle worker
-//!   watches it, and joins it once it is [stalled](Job::is_stalled).
+//! - G6. If such a job has a member that waits, that may be for the job's own work. One idle worker
+//!   watches it, as do busy ones between tasks, and joins it once it is [stalled](Job::is_stalled).
 
 use std::collections::VecDeque;
 use std::ops::ControlFlow::{Break, Continue};
@@ -35,7 +35,7 @@ use poolworks_core::time::Deadline;
 
 use super::Engine;
 use crate::job::{Change, Headcount, Job, Standing};
-use crate::lane::Lane;
+use crate::lane::{Demand, IfLocked, Lane};
 use crate::moment::Moment;
 use crate::seat::Role;
 use crate::unbound::Unbound;
@@ -127,8 +127,8 @@ impl Engine {
     fn ask_to_pause(&self, is_chosen: impl Fn(&Job) -> bool) {
         let now = Moment::now();
         for lane in self.lanes(Role::Worker).iter() {
-            if is_chosen(lane.job()) {
-                lane.ask_to_pause(now);
+            if lane.demand() == Demand::Open && is_chosen(lane.job()) {
+                lane.ask(now, IfLocked::Wait);
             }
         }
     }
@@ -152,7 +152,7 @@ impl Engine {
         if !is_asked(&paused) {
             return false;
         }
-        self.change_standing(job, Standing::Running, Some(Standing::Paused));
+        self.change_standing(job, Standing::Running, Some(Standing::Waiting));
         self.occupancy.step_aside();
         paused.push_back(Paused::this_thread(lane));
         self.occupancy.set_paused(true, false);
@@ -166,7 +166,11 @@ impl Engine {
     /// finished the joiner's work sees it before taking other work.
     pub fn resume(&self, joiner: Paused) {
         if !self.occupancy.census().has_due() && self.occupancy.resume(self.parallelism()) {
-            self.change_standing(joiner.lane.job(), Standing::Paused, Some(Standing::Running));
+            self.change_standing(
+                joiner.lane.job(),
+                Standing::Waiting,
+                Some(Standing::Running),
+            );
         } else {
             let mut paused = self.permits.paused.lock();
             paused.push_back(joiner);
@@ -186,7 +190,7 @@ impl Engine {
             && self.occupancy.resume(self.parallelism())
         {
             granted.extend(paused.remove(index).map(|next| {
-                self.change_standing(next.lane.job(), Standing::Paused, Some(Standing::Running));
+                self.change_standing(next.lane.job(), Standing::Waiting, Some(Standing::Running));
                 next.thread
             }));
         }
@@ -209,8 +213,7 @@ impl Engine {
 
     /// Whether a worker between two pieces of work should leave its permit to a paused thread.
     pub(super) fn has_thread_to_resume(&self) -> bool {
-        self.occupancy.census().has_paused()
-            && self.next_to_resume(&self.permits.paused.lock()).is_some()
+        self.next_to_resume(&self.permits.paused.lock()).is_some()
     }
 
     /// Returns once the calling thread has a permit and is running again, and says whether it went over
@@ -222,9 +225,13 @@ impl Engine {
         let mut went_over = false;
         if !is_granted() {
             self.summon_if_needed();
-            let mut limit = Deadline::after(SLICE);
+            let mut limit = if LOOM {
+                Deadline::Never
+            } else {
+                Deadline::after(SLICE)
+            };
             park_until(|| {
-                if !LOOM && limit.has_passed() {
+                if limit.has_passed() {
                     limit = Deadline::after(PATIENCE);
                     went_over = self.insist(lane, &cannot_wait);
                 }
@@ -249,7 +256,7 @@ impl Engine {
         if goes_over {
             paused.remove(index);
             self.occupancy.step_back_in();
-            self.change_standing(job, Standing::Paused, Some(Standing::Running));
+            self.change_standing(job, Standing::Waiting, Some(Standing::Running));
         }
         self.update_flags(&paused);
         drop(paused);

@@ -11,8 +11,8 @@ use poolworks_core::worker::{Retired, Worker};
 use poolworks_core::{RunState, Task};
 
 use super::{Engine, Urgency};
-use crate::job::{FIRST_STALL_DELAY, Job};
-use crate::lane::{Lane, Loot};
+use crate::job::Job;
+use crate::lane::{Demand, IfLocked, Lane, Loot};
 use crate::moment::Moment;
 use crate::seat::{self, Entry, Role, Seat};
 use crate::thief::{Prospect, Target, Thief};
@@ -24,6 +24,9 @@ const STREAK: usize = 32;
 /// How long an idle thread stays while the pool has more threads than its parallelism.
 const SPARE_KEEP_ALIVE: Duration = Duration::from_millis(500);
 
+/// How often one idle worker looks for a job that has stalled, or a loop that is longer than expected.
+const WATCH_INTERVAL: Duration = Duration::from_millis(5);
+
 /// The worker starts as a searcher, which whoever started it has counted.
 pub(super) fn work(pool: &Engine, worker: &Worker) -> Retired {
     seat::enter(
@@ -34,13 +37,11 @@ pub(super) fn work(pool: &Engine, worker: &Worker) -> Retired {
                 pool,
                 worker,
                 seat,
-                thief: Thief {
-                    seat,
-                    target: Target::OpenJobs,
-                },
+                thief: Thief::new(seat, Target::OpenJobs),
                 stalled_job: Cell::new(None),
                 own_lane: &seat.lane,
                 turn: 0,
+                next_watch: Moment::now() + WATCH_INTERVAL,
                 last_refill: Cell::new(None),
             };
             loop {
@@ -73,6 +74,8 @@ struct Loop<'a> {
     thief: Thief<'a>,
     own_lane: &'a Lane,
     turn: usize,
+    /// When this worker looks for stalled jobs although it has other work.
+    next_watch: Moment,
     /// A job that this worker is to join although it is not open.
     stalled_job: Cell<Option<Unbound<Job>>>,
     /// When this worker last emptied another thread's inbox, unless it has searched since.
@@ -96,21 +99,33 @@ impl<'a> Loop<'a> {
             .iter_from(self.seat.lane.index() + self.turn / 8)
     }
 
-    fn look(&self, now: Moment) -> Option<Found> {
-        if self.pool.has_waiting_job() {
-            return Some(Found::Waiting);
+    fn look(&self, thief: Thief<'_>, now: Moment) -> Option<Found> {
+        let has_task = |lane: &Lane| !lane.tasks.looks_empty();
+        if self.pool.has_job_in_injector() || has_task(self.own_lane) {
+            Some(Found::Waiting)
+        } else if self.stalled_job.get().is_some() || thief.sees_offer(now) {
+            Some(Found::Forked)
+        } else {
+            thief.lanes().any(has_task).then_some(Found::Waiting)
         }
-        let is_ready = self.stalled_job.get().is_some() || self.thief.earliest_offer() <= now;
-        is_ready.then_some(Found::Forked)
     }
 
     fn search(&self) -> Found {
         let (pool, spinner) = (self.pool, self.worker.spinner());
-        let start = Moment::now();
-        if let Some(found) = self.look(start) {
+        let (start, census) = (Moment::now(), pool.occupancy.census());
+        let mut ripe_offer = pool.latest_news.ripe_offer();
+        let mut thief = self.thief.for_round();
+        // Only a lone searcher reads every lane, or the reads would grow with the square of the pool.
+        if let Some(found) = self.look(
+            if census.searchers() == 1 {
+                self.thief
+            } else {
+                thief
+            },
+            start,
+        ) {
             return found;
         }
-        let census = pool.occupancy.census();
         let has_company = census.searchers() > pool.config.cpus.div_ceil(2);
         if LOOM || has_company || census.places_taken() >= pool.parallelism() {
             return Found::Nothing;
@@ -118,7 +133,7 @@ impl<'a> Loop<'a> {
         let spins = pool.core.state() == RunState::Running && spinner.should_spin();
         let (mut now, mut before) = (start, Prospect::None);
         let found = loop {
-            let prospect = self.thief.beg(now);
+            let prospect = thief.beg(now);
             if now >= start + prospect.search_time(spins) {
                 let lively = prospect.max(before) == Prospect::Lively;
                 break if lively {
@@ -127,9 +142,11 @@ impl<'a> Loop<'a> {
                     Found::Nothing
                 };
             }
-            now.pause(|| pool.injector.inbox_looks_filled());
-            (now, before) = (Moment::now(), prospect);
-            if let Some(found) = self.look(now) {
+            let has_news = || pool.latest_news.ripe_offer() != ripe_offer;
+            now.pause(|| pool.injector.inbox_looks_filled() || has_news());
+            ripe_offer = pool.latest_news.ripe_offer();
+            (thief, now, before) = (self.thief.for_round(), Moment::now(), prospect);
+            if let Some(found) = self.look(thief, now) {
                 break found;
             }
         };
@@ -156,12 +173,13 @@ impl<'a> Loop<'a> {
         // Whether other work may need a thread, once this worker's next find is out of sight (O3).
         let mut must_summon = true;
         let census = loop {
-            let keep_up_to = if pool.has_thread_to_resume() {
+            let census = pool.occupancy.census();
+            let keep_up_to = if census.has_paused() && pool.has_thread_to_resume() {
                 0
             } else {
                 pool.parallelism()
             };
-            if pool.occupancy.census().places_taken() > keep_up_to {
+            if census.places_taken() > keep_up_to {
                 self.pass_on_tasks();
                 if let Some(census) = pool.occupancy.stop_work(keep_up_to) {
                     break Some(census);
@@ -222,6 +240,11 @@ impl<'a> Loop<'a> {
     /// A job that waits for its first thread, or else more work of one that has threads.
     fn find_work(&mut self) -> Option<Work<'a>> {
         self.turn = self.turn.wrapping_add(1);
+        if !LOOM && self.pool.occupancy.census().has_aside() && self.next_watch <= Moment::now() {
+            self.next_watch = Moment::now() + WATCH_INTERVAL;
+            self.watch_jobs();
+            self.pool.summon_if_needed();
+        }
         if let Some(stolen) = self.join_stalled_job().or_else(|| self.start_queued_job()) {
             return Some(Work::Forked(stolen));
         }
@@ -249,8 +272,12 @@ impl<'a> Loop<'a> {
     }
 
     fn steal_from(&self, job: &Job, member_limit: usize) -> Option<(Loot, Unbound<Job>)> {
-        let (seat, target) = (self.seat, Target::Job(job, member_limit));
-        Thief { seat, target }.steal_at_once()
+        let stolen = Thief::new(self.seat, Target::Job(job, member_limit)).steal_at_once();
+        if stolen.is_none() {
+            // A lane may not have been forced yet.
+            self.pool.note_stopped(job, self.own_lane);
+        }
+        stolen
     }
 
     fn start_queued_job(&self) -> Option<(Loot, Unbound<Job>)> {
@@ -271,10 +298,16 @@ impl<'a> Loop<'a> {
         let is_watched = |lane: &&Lane| {
             lane.may_have_work() && pool.urgency_of(lane) == Some(Urgency::IfStalled)
         };
-        let mut watched = self.lanes().filter(is_watched).peekable();
-        let has_any = watched.peek().is_some();
-        let stalled = watched.find(|lane| lane.job().is_stalled(now, pool.parallelism()));
-        self.stalled_job.set(stalled.map(Lane::unbound_job));
+        let mut has_any = false;
+        for lane in self.lanes().filter(is_watched) {
+            has_any = true;
+            if lane.job().is_stalled(now, pool.parallelism()) {
+                self.stalled_job.set(Some(lane.unbound_job()));
+            } else if lane.demand() == Demand::Open {
+                // A join that is not asked notes no progress.
+                lane.ask(now, IfLocked::Skip);
+            }
+        }
         has_any
     }
 
@@ -326,10 +359,11 @@ impl<'a> Loop<'a> {
             }
         }
         self.stalled_job.set(None);
-        if pool.has_free_permit() && self.watch_jobs() {
-            if self.stalled_job.get().is_some() {
-                return None;
-            }
+        let must_watch = is_last_hope && self.watch_jobs();
+        if self.stalled_job.get().is_some() {
+            return None;
+        }
+        if must_watch || pool.latest_news.expects_short_loop() {
             nap = nap.or(Some(Urgency::IfStalled));
         }
 
@@ -355,9 +389,14 @@ impl<'a> Loop<'a> {
         let time = if urgency == Urgency::Soon {
             NAP
         } else {
-            FIRST_STALL_DELAY
+            pool.latest_news.count_watch();
+            WATCH_INTERVAL
         };
-        if !self.worker.sleep(Deadline::after(time)) {
+        if !self.worker.sleep(if LOOM {
+            Deadline::Never
+        } else {
+            Deadline::after(time)
+        }) {
             self.end_wait(ticket, || false);
         }
         pool.occupancy.end_nap(urgency);

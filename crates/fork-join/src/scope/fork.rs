@@ -223,8 +223,7 @@ impl<T> Ticket<'_, T> {
             }
             // The task is still private: to another thread, or at another index.
             seat.arm();
-            let target = Target::Anything;
-            Thief { seat, target }.arm_all();
+            Thief::new(seat, Target::Anything).arm_all();
             sync::yield_now();
         };
         if waiting == Waiting::Helping

@@ -16,6 +16,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::panic::{AssertUnwindSafe, Location, catch_unwind, resume_unwind};
+use std::ptr;
 
 use poolworks_core::context::Context;
 use poolworks_core::propagation::{self, Captured};
@@ -272,8 +273,16 @@ impl ScopeCore {
 
     #[cold]
     fn deposit(&self, subtask: Subtask) -> usize {
-        self.pool
-            .announce(self.home.deposit(subtask), &self.home, self.role);
+        // A thread of the same job uses its own lane, so that many do not contend for the opener's.
+        let is_in_job = |seat: &Seat| {
+            self.is_served_by(*seat)
+                && seat.is_running()
+                && ptr::eq(seat.lane.job(), self.home.job())
+        };
+        let lane = Seat::current()
+            .filter(is_in_job)
+            .map_or(self.home, |seat| seat.lane.lane);
+        self.pool.announce(lane.deposit(subtask), &lane, self.role);
         usize::MAX
     }
 
@@ -351,6 +360,7 @@ impl ScopeCore {
     fn run_shelved_subtask(&self, seat: Seat) -> bool {
         let take = || seat.announcing(seat.lane.take_back_subtask(self));
         let subtask = seat.lane.has_offers().then(take).flatten();
+        seat.note_progress();
         subtask.map(|mut subtask| self.run(&mut subtask)).is_some()
     }
 

@@ -22,7 +22,7 @@ use crate::job::Standing;
 use crate::lane::{self, News, OwnLane};
 use crate::moment::Moment;
 use crate::node::Activity;
-use crate::pool::Engine;
+use crate::pool::{Engine, Urgency};
 use crate::scope::{ScopeCore, SubtaskStack};
 use crate::unbound::Unbound;
 
@@ -314,6 +314,31 @@ impl Seat {
         if self.pool.occupancy.census().is_contested() {
             self.pause_if_asked();
         }
+    }
+
+    /// Publishes the thread's frames for a thief to take at once.
+    pub fn offer_at_once(self) {
+        self.announcing(self.lane.offer_at_once());
+        self.pool.latest_news.note_ripe_offer(next_serial());
+        self.note_progress();
+    }
+
+    /// Lets a short loop run without waking a worker, which only watches. Says whether that was needed;
+    /// if so, call [`arm`](Self::arm) when the loop ends or proves long.
+    #[inline]
+    pub fn hold_back_offers(self) -> bool {
+        let is_armed = self.lane.is_armed();
+        if is_armed {
+            self.open_quietly();
+        }
+        is_armed
+    }
+
+    fn open_quietly(self) {
+        self.pool.latest_news.note_short_loop();
+        (self.pool).announce_at_most(Urgency::IfStalled, self.lane.open(), &self.lane, self.role);
+        // In place of the next push, which an armed lane would have sent down the slow path.
+        self.note_progress();
     }
 
     pub fn arm(self) {

@@ -4,10 +4,10 @@
 
 use poolworks_core::context::with_worker;
 
-use super::{LOCAL, Role, Seat};
+use super::{LOCAL, Role, Seat, next_serial};
 use crate::guards::{Bracket, Finally};
 use crate::job::{Job, Standing};
-use crate::lane::Loot;
+use crate::lane::{IfLocked, Loot};
 use crate::moment::Moment;
 use crate::node::Node;
 use crate::pool::{PATIENCE, Paused};
@@ -15,6 +15,7 @@ use crate::unbound::Unbound;
 
 impl Seat {
     /// Returns the standing before.
+    #[inline]
     pub(super) fn set_standing(self, to: Standing) -> Standing {
         let from = LOCAL.with(|local| local.standing.replace(to));
         if from != to {
@@ -44,7 +45,7 @@ impl Seat {
         }
         let has_place = self.has_place();
         let lend = || {
-            pool.change_standing(job, Standing::Running, Some(Standing::Paused));
+            pool.change_standing(job, Standing::Running, Some(Standing::Waiting));
             has_place.then(|| {
                 pool.occupancy.step_aside();
                 Paused::this_thread(self.lane.lane)
@@ -53,14 +54,16 @@ impl Seat {
         if !pool.waiters.lend(node, lend) {
             return;
         }
-        if pool.occupancy.census().is_contested() {
-            pool.summon_if_needed();
-        }
+        pool.note_stopped(job, &self.lane);
+        pool.summon_if_needed();
         park();
         if has_place {
-            pool.await_permit(&self.lane, || node.is_finished());
+            // If its job has a running thread, that can do what this one was woken for.
+            pool.await_permit(&self.lane, || {
+                node.is_finished() || job.headcount().running() == 0
+            });
         } else {
-            pool.change_standing(job, Standing::Paused, Some(Standing::Running));
+            pool.change_standing(job, Standing::Waiting, Some(Standing::Running));
             pool.note_running(job);
         }
     }
@@ -73,10 +76,18 @@ impl Seat {
         self.pool.note_running(&job);
         with_worker(|worker| {
             let worker = worker.expect("only a worker joins a job");
-            worker.busy_with(job.origin(), || loot.run(self));
+            worker.busy_with(job.origin(), || {
+                loot.run(self);
+                // What the work has spawned in outer scopes. The lane may not keep it for another job.
+                let take = || self.lane.steal(next_serial(), IfLocked::Wait, |_| true);
+                while let Some((loot, _)) = self.lane.has_offers().then(take).flatten() {
+                    loot.run(self);
+                }
+            });
         });
         self.lane.work_for(None);
         let left = self.pool.change_standing(&job, Standing::Running, None);
+        self.pool.note_stopped(&job, &self.lane);
         left.running() == 0 || left.members() + 1 >= self.pool.parallelism()
     }
 
@@ -116,6 +127,7 @@ impl Seat {
         if self.set_standing(standing) != standing
             && (self.lane.has_offers() || self.lane.job().headcount().threads() > 1)
         {
+            self.pool.note_stopped(self.lane.job(), &self.lane);
             self.pool.summon_if_needed();
         }
     }

@@ -392,3 +392,27 @@ fn every_fork_of_a_wide_scope_is_stolen_from_an_owner_that_blocks() {
         });
     });
 }
+
+#[test]
+fn what_stolen_work_spawns_in_an_outer_scope_runs_once() {
+    watchdog(|| {
+        for parallelism in [2, 5] {
+            let (pool, ran) = (ForkJoinPool::new(parallelism), Tally::new());
+            for _ in 0..50 {
+                let both = Gate::new();
+                pool.invoke(|| {
+                    poolworks::scope(|scope| {
+                        let half = || {
+                            both.meet(2);
+                            (0..20).for_each(|_| scope.spawn(|_| _ = ran.add()));
+                            scope.fork(|| ran.add())
+                        };
+                        let (first, second) = poolworks::join(half, half);
+                        assert_ne!(first.join(), second.join());
+                    });
+                });
+            }
+            assert_eq!(ran.get(), 50 * 42);
+        }
+    });
+}

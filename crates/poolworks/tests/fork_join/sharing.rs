@@ -63,26 +63,47 @@ fn small_jobs_run_beside_a_scope() {
 }
 
 #[test]
-fn a_sort_makes_way_between_two_comparisons() {
+fn small_jobs_run_beside_threads_that_repeat_short_loops() {
+    fn descend(depth: u32, leaf: &(dyn Fn() -> bool + Sync)) {
+        if depth > 0 {
+            join(|| descend(depth - 1, leaf), || descend(depth - 1, leaf));
+        }
+        while leaf() {
+            par::for_each(0..2, |_| ());
+        }
+    }
+    small_jobs_run_beside(|leaf| descend(2, leaf));
+}
+
+#[test]
+fn a_sort_makes_way_long_before_a_threads_share_is_sorted() {
     watchdog(|| {
-        let (pool, has_run) = (ForkJoinPool::new(2), AtomicBool::new(false));
-        let (comparisons, mut rng) = (Tally::new(), fastrand::Rng::with_seed(7));
-        let mut numbers: Vec<_> = (0..200_000).map(|_| rng.u32(..)).collect();
-        let compare = |a: &u32, b: &u32| {
-            if !has_run.load(Relaxed) && comparisons.add() > 1000 {
-                // A thread's part takes longer than the watchdog allows.
-                thread::sleep(std::time::Duration::from_millis(1));
-            }
-            a.cmp(b)
-        };
-        thread::scope(|threads| {
-            threads.spawn(|| pool.invoke(|| par::sort_by(&mut numbers, compare)));
-            eventually("the sort has both permits", || {
-                comparisons.get() > 1100 && pool.stats().active == 2
+        for is_stable in [true, false] {
+            let (pool, full, ran) = (ForkJoinPool::new(2), Gate::new(), Gate::new());
+            let (comparisons, mut rng) = (Tally::new(), fastrand::Rng::with_seed(7));
+            let mut numbers: Vec<_> = (0..1 << 19).map(|_| rng.u32(..)).collect();
+            let compare = |a: &u32, b: &u32| {
+                match comparisons.add() {
+                    100_000 | 100_001 => full.wait(),
+                    // Each thread stops here, with its permit if it has not given that up.
+                    1_000_000 | 1_000_001 => ran.await_arrivals(1),
+                    _ => {}
+                }
+                a.cmp(b)
+            };
+            let sort = || match is_stable {
+                true => par::sort_by(&mut numbers, compare),
+                false => par::sort_unstable_by(&mut numbers, compare),
+            };
+            thread::scope(|threads| {
+                threads.spawn(|| pool.invoke(sort));
+                full.await_arrivals(2);
+                let ran = ran.clone();
+                pool.execute(move || ran.meet(1)).unwrap();
+                full.open();
             });
-            pool.invoke(|| has_run.store(true, Relaxed));
-        });
-        assert!(numbers.is_sorted());
+            assert!(numbers.is_sorted());
+        }
     });
 }
 

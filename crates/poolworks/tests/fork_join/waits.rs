@@ -1,11 +1,11 @@
 //! A wait lends its permit to other jobs, and multiplies nothing (guarantee 6).
 
-use std::sync::{Mutex, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 use std::time::Duration;
 
 use poolworks::prelude::*;
 use poolworks::{block_in_place, join, par};
-use poolworks_testkit::{Gate, watchdog};
+use poolworks_testkit::{Gate, eventually, watchdog};
 
 use crate::Peak;
 
@@ -117,5 +117,86 @@ fn block_in_place_lends_to_the_same_job() {
             });
         });
         assert_eq!(all.arrivals(), 100);
+    });
+}
+
+#[test]
+fn a_job_whose_only_member_is_a_parked_joiner_gets_another_thread() {
+    watchdog(|| {
+        let (pool, stolen, spawned) = (ForkJoinPool::new(1), Gate::new(), Gate::new());
+        pool.invoke(|| {
+            poolworks::scope(|scope| {
+                let second = || {
+                    stolen.meet(2);
+                    eventually("the joiner is back", || stolen.arrivals() == 3);
+                    scope.spawn(|_| spawned.open());
+                    block_in_place(|| spawned.wait());
+                };
+                join(
+                    || (block_in_place(|| stolen.meet(2)), stolen.meet(3)),
+                    second,
+                );
+            });
+        });
+        assert_eq!(spawned.arrivals(), 1);
+    });
+}
+
+#[test]
+fn a_stalled_job_gets_a_thread_in_a_pool_that_is_never_idle() {
+    fn keep_busy(pool: ForkJoinHandle, until: Gate) {
+        if until.arrivals() == 0 {
+            pool.clone()
+                .execute(move || keep_busy(pool, until))
+                .unwrap();
+        }
+    }
+    watchdog(|| {
+        let (pool, done) = (ForkJoinPool::new(1), Gate::new());
+        let poll = || {
+            keep_busy(pool.handle(), done.clone());
+            while done.arrivals() == 0 {
+                poolworks::sleep(Duration::from_millis(1)).unwrap();
+            }
+        };
+        pool.invoke(|| join(poll, || done.meet(1)));
+        assert_eq!(done.arrivals(), 1);
+    });
+}
+
+#[test]
+fn a_scope_ends_although_its_only_worker_blocks_and_there_is_no_spare() {
+    watchdog(|| {
+        let builder = ForkJoinPool::builder().parallelism(1).max_spares(0);
+        let (pool, both) = (builder.workers_only(true).build().unwrap(), Gate::new());
+        pool.scope(|scope| {
+            scope.spawn(|_| block_in_place(|| both.meet(2)));
+            both.await_arrivals(1);
+            scope.spawn(|_| both.meet(2));
+        });
+        assert_eq!(both.arrivals(), 2);
+    });
+}
+
+#[test]
+fn a_woken_joiner_goes_on_although_tasks_that_need_its_lock_have_every_permit() {
+    watchdog(|| {
+        let (pool, lock) = (ForkJoinPool::new(2), Arc::new(Mutex::new(0)));
+        let (stolen, tasks, sent) = (Gate::new(), Gate::new(), Gate::new());
+        let second = || {
+            stolen.meet(2);
+            for (lock, tasks) in [(); 2].map(|()| (lock.clone(), tasks.clone())) {
+                pool.execute(move || _ = (tasks.meet(1), *lock.lock().unwrap() += 1))
+                    .unwrap();
+            }
+            block_in_place(|| tasks.await_arrivals(2));
+            join(|| block_in_place(|| sent.wait()), || sent.open());
+        };
+        pool.invoke(|| {
+            let _held = lock.lock().unwrap();
+            join(|| stolen.meet(2), second);
+        });
+        drop(pool);
+        assert_eq!(*lock.lock().unwrap(), 2);
     });
 }

@@ -114,3 +114,52 @@ fn many_outside_threads_can_loop_at_once() {
         });
     });
 }
+
+/// Every run is at one call site, so each is planned by what the ones before it cost.
+fn run_at_one_site(count: usize, item: &(dyn Fn(usize) + Sync)) {
+    par::for_each(0..count, item);
+}
+
+#[test]
+fn a_loop_that_was_always_short_is_still_shared_when_it_blocks() {
+    watchdog(|| {
+        let pool = ForkJoinPool::new(2);
+        for count in [2, 7, 100, 10_000] {
+            let both = Gate::new();
+            pool.invoke(|| {
+                (0..500).for_each(|_| run_at_one_site(count, &|_| ()));
+                run_at_one_site(count, &|n| {
+                    if n == 0 || n == count - 1 {
+                        both.meet(2);
+                    }
+                });
+            });
+            assert_eq!(both.arrivals(), 2);
+        }
+    });
+}
+
+#[test]
+fn a_join_after_short_loops_is_shared() {
+    watchdog(|| {
+        let (pool, both) = (ForkJoinPool::new(2), Gate::new());
+        pool.invoke(|| {
+            (0..500).for_each(|_| run_at_one_site(4, &|_| ()));
+            poolworks::join(|| both.meet(2), || both.meet(2));
+        });
+        assert_eq!(both.arrivals(), 2);
+    });
+}
+
+#[test]
+fn a_pool_comes_to_rest_after_short_loops() {
+    watchdog(|| {
+        let pool = ForkJoinPool::new(2);
+        (0..500).for_each(|_| pool.invoke(|| run_at_one_site(4, &|_| ())));
+        poolworks_testkit::eventually("no wake-up for 200 ms", || {
+            let before = pool.stats().wakeups;
+            std::thread::sleep(std::time::Duration::from_millis(200));
+            pool.stats().wakeups == before
+        });
+    });
+}

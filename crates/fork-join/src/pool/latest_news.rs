@@ -1,0 +1,53 @@
+//! Hints for idle workers. Nothing depends on them but speed, so every access is `Relaxed`.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+
+use poolworks_core::sync::CachePadded;
+
+/// How many more times a worker looks in after a loop that woke nobody. Without such a watcher the next
+/// of those loops has to wake one.
+const WATCHES_AFTER_SHORT_LOOP: u32 = 20;
+
+#[derive(Default)]
+pub(crate) struct LatestNews {
+    lane: CachePadded<AtomicUsize>,
+    /// Changes with each offer that is ripe at once. Searchers spin on it between their rounds.
+    ripe_offer: CachePadded<AtomicU64>,
+    watches_left: CachePadded<AtomicU32>,
+}
+
+impl LatestNews {
+    /// The index of the lane that announced work last.
+    pub fn lane(&self) -> usize {
+        self.lane.load(Relaxed)
+    }
+
+    pub fn set_lane(&self, index: usize) {
+        if self.lane() != index {
+            self.lane.store(index, Relaxed);
+        }
+    }
+
+    pub fn ripe_offer(&self) -> u64 {
+        self.ripe_offer.load(Relaxed)
+    }
+
+    pub fn note_ripe_offer(&self, serial: u64) {
+        self.ripe_offer.store(serial, Relaxed);
+    }
+
+    pub fn note_short_loop(&self) {
+        if self.watches_left.load(Relaxed) < WATCHES_AFTER_SHORT_LOOP / 2 {
+            self.watches_left.store(WATCHES_AFTER_SHORT_LOOP, Relaxed);
+        }
+    }
+
+    pub fn expects_short_loop(&self) -> bool {
+        self.watches_left.load(Relaxed) > 0
+    }
+
+    pub fn count_watch(&self) {
+        let _ = (self.watches_left).fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
+    }
+}
