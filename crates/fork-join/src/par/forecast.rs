@@ -113,7 +113,11 @@ impl Forecast {
 
     /// Whether waking a worker would not pay. It does pay in a run of loops with such short gaps that
     /// the worker will still be searching when the next one starts.
-    pub fn is_short(self, count: u64, now: Moment) -> bool {
+    pub fn is_short(self, count: u64) -> bool {
+        if self.is_below(count, WORTH_SHARING) || !self.is_below(count, ALWAYS_SHARED) {
+            return self.is_below(count, WORTH_SHARING);
+        }
+        let now = Moment::now();
         let least_to_share = HISTORY.with(|history| {
             if now < history.alone_until.get() {
                 ALWAYS_SHARED

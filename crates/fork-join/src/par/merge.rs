@@ -19,10 +19,6 @@ use std::{ptr, slice};
 use super::for_each;
 use crate::join;
 
-/// A merge of no more elements than this is not shared.
-const SMALLEST_MERGE: usize = 2048;
-/// A thread can make way for another job after at most so many.
-const LARGEST_MERGE: usize = 128 * 1024;
 /// With fewer rounds than this, finding the middle of a merge costs more than it gains.
 const SMALLEST_HALF: usize = 32;
 
@@ -30,18 +26,17 @@ const SMALLEST_HALF: usize = 32;
 const STREAK_COST: usize = 16;
 
 /// Sorts a slice that consists of sorted runs of the given lengths, keeping equal elements in order.
-/// Each pass is cut into at least `parts` parts.
+/// Each pass is cut into merges of at most `largest_part` elements.
 pub(super) fn merge_runs<T: Send>(
     slice: &mut [T],
     mut runs: Vec<usize>,
-    parts: usize,
+    largest_part: usize,
     is_less: &(impl Fn(&T, &T) -> bool + Sync),
 ) {
     if runs.len() < 2 {
         return;
     }
     let len = slice.len();
-    let largest_part = (len / parts).clamp(SMALLEST_MERGE, LARGEST_MERGE);
     let mut buffer = Vec::<T>::with_capacity(len);
     let mut sides = Sides {
         home: slice.as_mut_ptr(),

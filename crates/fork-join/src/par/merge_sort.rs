@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::merge::merge_runs;
-use super::sort::{LARGEST_PART, SMALLEST_PART};
+use super::sort::{Plan, SMALLEST_PART};
 use super::{chunks_mut, map};
 
 /// More parts even out the threads' work, and each doubling costs a pass of merges.
@@ -14,26 +14,27 @@ const MERGES_PER_THREAD: usize = 8;
 
 pub(super) fn merge_sort<T: Send>(
     slice: &mut [T],
-    threads: usize,
+    plan: Plan,
     compare: &(impl Fn(&T, &T) -> Ordering + Sync),
 ) {
     let is_less = |a: &T, b: &T| compare(a, b).is_lt();
-    let len = slice.len();
+    let (len, threads) = (slice.len(), plan.threads);
     let most_parts = len.div_ceil(SMALLEST_PART).next_power_of_two();
     // An even number of passes ends in the slice, and saves a copy.
-    let passes = len.div_ceil(LARGEST_PART).next_power_of_two().ilog2();
+    let passes = len.div_ceil(plan.leaf).next_power_of_two().ilog2();
     let fewest_parts = 1 << (passes - passes % 2);
     let parts = (threads * PARTS_PER_THREAD)
         .min(most_parts)
         .max(fewest_parts);
     let runs = map(chunks_mut(slice, len.div_ceil(parts)), |part| {
         match long_runs(part, is_less) {
-            Some(runs) => merge_runs(part, runs, 1, &is_less),
+            Some(runs) => merge_runs(part, runs, plan.longest_pass(), &is_less),
             None => part.sort_by(compare),
         }
         part.len()
     });
-    merge_runs(slice, runs, threads * MERGES_PER_THREAD, &is_less);
+    let share = (len / (threads * MERGES_PER_THREAD)).max(SMALLEST_PART);
+    merge_runs(slice, runs, share.min(plan.longest_pass()), &is_less);
 }
 
 /// The lengths of the sorted runs that a nearly sorted slice consists of. Std's sort would make no

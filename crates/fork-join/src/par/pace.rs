@@ -1,8 +1,9 @@
 //! How many items go in a batch.
 //!
 //! A batch cannot be shared, and a thread makes way for another job only between batches. So they start
-//! small, grow with the distance covered as long as they stay brief, and shrink again towards the
-//! strand's end, where other threads run out of work.
+//! with one item, grow with the distance covered as long as they stay brief, and shrink again towards
+//! the strand's end, where other threads run out of work. If the first item bears out the forecast,
+//! no later batch is smaller than is worth starting.
 
 use super::forecast::{Forecast, WORTH_SHARING, WORTH_WAKING, nanos, note_gain};
 use crate::moment::Moment;
@@ -13,56 +14,43 @@ const SHORTEST_BATCH: f32 = 500.0;
 const LONGEST_BATCH: f32 = 50_000.0;
 const MOST_ITEMS: u64 = 16_384;
 /// With fewer items than this for each thread, every item is a batch.
-const FEW_ITEMS: u64 = 16;
-/// How many batches go by between two looks at the clock.
+const FEW_ITEMS: u64 = 4;
+/// From so many items on, reading the clock costs less than a batch for each would.
+const UNTIMED_ITEMS: u64 = 16;
+/// How many batches go by between two looks at the clock, after the first.
 const BATCHES_PER_CHECK: u32 = 16;
 /// What a steal adds to the time of the threads on both sides, in nanoseconds.
 const STEAL_COST: f32 = 1_500.0;
+/// What cache misses may add to the time of a first item, in nanoseconds.
+const COLD_START: f32 = 3_000.0;
 
-/// The sizes of a loop's batches.
+/// What all strands of one run of a loop go by.
 #[derive(Clone, Copy)]
-pub(super) struct Sizes {
-    smallest: u64,
-    /// Until the items have been timed.
-    largest: u64,
-    /// However cheap they prove.
-    limit: u64,
+pub(super) struct Plan {
+    forecast: Forecast,
+    /// The number of items for each thread, or 0 if they are few.
+    share: u64,
 }
 
-impl Sizes {
-    const SINGLE: Self = Self {
-        smallest: 1,
-        largest: 1,
-        limit: 1,
-    };
+impl Plan {
+    /// The largest batch, however cheap the items are. A short loop has at least 8 for each thread, and
+    /// a long one 256 and more, where that leaves them 1,024 items each.
+    fn limit(self) -> u64 {
+        let limit = (self.share / 256).clamp(1024, MOST_ITEMS);
+        limit.min(self.share / 8).max(1)
+    }
 
-    /// A short loop has at least 8 batches for each thread, and a long one 256 and more, where that
-    /// leaves them 1,024 items each. One that is known to be brief has as few as two.
-    #[inline]
-    fn new(forecast: Forecast, count: u64, threads: u64, shortest_batch: f32) -> Self {
-        if count < FEW_ITEMS * threads {
-            return Self::SINGLE;
-        }
-        let share = count / threads;
-        let limit = (share / 256).clamp(1024, MOST_ITEMS).min(share / 8);
-        let items_in = |time: f32| {
-            forecast
-                .nanos_per_item
-                .map_or(1, |each| (time / each) as u64)
-        };
-        let smallest = items_in(shortest_batch).clamp(1, (share / 4 * 3).min(MOST_ITEMS));
-        let limit = limit.max(smallest);
-        Self {
-            smallest,
-            largest: items_in(LONGEST_BATCH).clamp(smallest, limit),
-            limit,
-        }
+    /// How many items are expected to take `time`.
+    fn items_in(self, time: f32) -> u64 {
+        (self.forecast.nanos_per_item).map_or(0, |each| (time / each) as u64)
     }
 }
 
 /// The state of one strand.
 pub(super) struct Pace {
-    pub sizes: Sizes,
+    pub plan: Plan,
+    smallest: u64,
+    largest: u64,
     count: u64,
     /// `None` if the strand is not timed.
     started: Option<Moment>,
@@ -76,22 +64,24 @@ pub(super) struct Pace {
     /// Whether the strand's first offer is yet to be made, and is to be published at once.
     pub is_eager: bool,
     /// Whether no thief is expected. The batches are then cut off the front, which costs less than halving.
-    pub is_short: bool,
+    is_short: bool,
     /// Whether the workers have not been woken for the loop.
     is_held_back: bool,
 }
 
 impl Pace {
     #[inline]
-    fn new(sizes: Sizes, count: u64, started: Option<Moment>, first_check: u32) -> Self {
+    fn new(plan: Plan, count: u64, started: Option<Moment>) -> Self {
         Self {
-            sizes,
+            plan,
+            smallest: 1,
+            largest: 1,
             count,
             started,
-            checked: (started.unwrap_or(Moment::ALREADY), 0),
-            batches_to_check: first_check,
-            stolen_work: None,
             publishing: 0.0,
+            checked: (started.unwrap_or(Moment::ALREADY), 0),
+            batches_to_check: if started.is_some() { 1 } else { u32::MAX },
+            stolen_work: None,
             is_eager: false,
             is_short: false,
             is_held_back: false,
@@ -101,63 +91,58 @@ impl Pace {
     /// For the caller's strand, which has all `count` items of the loop at first.
     #[inline(always)]
     pub fn of_caller(seat: Seat, forecast: Forecast, count: u64) -> Self {
-        if !forecast.skips_timing(count) {
+        if count >= UNTIMED_ITEMS || !forecast.skips_timing(count) {
             return Self::timed(seat, forecast, count);
         }
-        let sizes = Sizes::new(
-            forecast,
-            count,
-            seat.pool.parallelism() as u64,
-            WORTH_SHARING,
-        );
         Self {
             is_short: true,
             is_held_back: seat.hold_back_offers(),
-            ..Self::new(sizes, count, None, u32::MAX)
+            ..Self::new(Plan { forecast, share: 0 }, count, None)
         }
     }
 
     fn timed(seat: Seat, forecast: Forecast, count: u64) -> Self {
-        let now = Moment::now();
-        let is_short = forecast.is_short(count, now);
-        let shortest_batch = if is_short {
-            WORTH_SHARING
-        } else {
-            SHORTEST_BATCH
-        };
-        let sizes = Sizes::new(
-            forecast,
-            count,
-            seat.pool.parallelism() as u64,
-            shortest_batch,
-        );
+        let share = count / seat.pool.parallelism() as u64;
+        let share = if share < FEW_ITEMS { 0 } else { share };
+        let is_short = forecast.is_short(count);
         Self {
             is_short,
+            // Before the clock starts, since it may have to wake a watcher.
             is_held_back: is_short && seat.hold_back_offers(),
             is_eager: !is_short && forecast.is_worth_sharing(count) && seat.pool.has_free_permit(),
-            ..Self::new(sizes, count, Some(now), first_check(forecast, count))
+            ..Self::new(Plan { forecast, share }, count, Some(Moment::now()))
         }
     }
 
-    pub fn of_thief(forecast: Forecast, sizes: Sizes, count: u64) -> Self {
+    pub fn of_thief(plan: Plan, count: u64) -> Self {
         let is_wanted = |seat: Seat| seat.pool.has_free_permit();
         Self {
-            is_eager: forecast.is_worth_sharing(count) && Seat::current().is_some_and(is_wanted),
-            ..Self::new(
-                sizes,
-                count,
-                Some(Moment::now()),
-                first_check(forecast, count),
-            )
+            is_eager: plan.forecast.is_worth_sharing(count)
+                && Seat::current().is_some_and(is_wanted),
+            ..Self::new(plan, count, Some(Moment::now()))
         }
     }
 
     /// The size of a batch that is `margin` items from the nearer end of the strand.
     #[inline]
     pub fn batch_size(&self, margin: u64) -> u64 {
-        (margin / 2)
-            .max(self.sizes.smallest)
-            .min(self.sizes.largest)
+        (margin / 2).max(self.smallest).min(self.largest)
+    }
+
+    /// Where to cut a piece of `count` items, which is more than one batch.
+    #[inline]
+    pub fn cut(&self, count: u64, batch_size: u64) -> u64 {
+        if self.is_short {
+            return batch_size;
+        }
+        let mut half = count / 2;
+        if self.is_eager {
+            // The thief starts late.
+            half += self.plan.items_in(STEAL_COST / 2.0).min(count / 8);
+        }
+        // Rounded so that vector loops have no remainder, unless that would make the parts uneven.
+        let unit = 1 << (half / 32).max(batch_size / 2).clamp(1, 64).ilog2();
+        (half + unit / 2) & !(unit - 1)
     }
 
     /// The first offer has been published.
@@ -179,10 +164,22 @@ impl Pace {
 
     #[inline(never)]
     fn check(&mut self, done: u64) {
-        let now = Moment::now();
+        let (plan, now) = (self.plan, Moment::now());
         let (then, done_then) = std::mem::replace(&mut self.checked, (now, done));
-        let each = nanos(now.since(then)) / (done - done_then) as f32;
-        self.sizes.largest = ((LONGEST_BATCH / each) as u64).clamp(1, self.sizes.limit);
+        let mut each = nanos(now.since(then)) / (done - done_then) as f32;
+        let is_borne_out = |expected: &f32| done_then == 0 && each < expected * 4.0 + COLD_START;
+        if let Some(expected) = plan.forecast.nanos_per_item.filter(is_borne_out) {
+            let time = if self.is_short {
+                WORTH_SHARING
+            } else {
+                SHORTEST_BATCH
+            };
+            self.smallest = plan.items_in(time).min(plan.share).clamp(1, MOST_ITEMS);
+            each = expected;
+        } else if done_then == 0 {
+            self.is_short = false;
+        }
+        self.largest = ((LONGEST_BATCH / each) as u64).clamp(1, plan.limit().max(self.smallest));
         self.batches_to_check = BATCHES_PER_CHECK;
         let spent = nanos(now.since(self.started.unwrap_or(now)));
         if spent.min(each * (self.count - done) as f32) > WORTH_WAKING {
@@ -209,7 +206,8 @@ impl Pace {
 
     /// Ends the caller's strand, and with it the loop.
     #[inline]
-    pub fn finish(&mut self, forecast: Forecast) {
+    pub fn finish(&mut self) {
+        let forecast = self.plan.forecast;
         self.stop_holding_back();
         if self.started.is_some() {
             let now = Moment::now();
@@ -220,13 +218,5 @@ impl Pace {
         } else if self.stolen_work.is_some() {
             forecast.forget();
         }
-    }
-}
-
-/// After how many batches a strand first looks at the clock.
-fn first_check(forecast: Forecast, count: u64) -> u32 {
-    match forecast.is_below(count, LONGEST_BATCH) {
-        true => BATCHES_PER_CHECK,
-        false => 2,
     }
 }

@@ -7,6 +7,13 @@ use crate::join;
 /// Partitioning or swapping fewer elements than this is not worth sharing.
 pub(super) const SMALLEST_BLOCK: usize = 16 * 1024;
 
+/// The most elements that one thread partitions by itself, and with no join.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    pub largest: usize,
+    pub longest_pass: usize,
+}
+
 /// What a sample suggests about a slice.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Order {
@@ -17,20 +24,20 @@ pub(super) enum Order {
 /// Moves the elements that pass `test` to the front, and counts them.
 pub(super) fn partition<T: Send>(
     slice: &mut [T],
-    largest_block: usize,
+    block: Block,
     order: Order,
     test: &(impl Fn(&T) -> bool + Sync),
 ) -> usize {
-    if slice.len() <= largest_block {
+    if slice.len() <= block.largest {
         return match order {
-            Order::NearlySorted => partition_in_order(slice, test),
-            Order::Shuffled => partition_block(slice, test),
+            Order::NearlySorted => partition_in_order(slice, block.longest_pass, test),
+            Order::Shuffled => partition_block(slice, block.longest_pass, test),
         };
     }
     let (left, right) = slice.split_at_mut(slice.len() / 2);
     let (left_passed, right_passed) = join(
-        || partition(left, largest_block, order, test),
-        || partition(right, largest_block, order, test),
+        || partition(left, block, order, test),
+        || partition(right, block, order, test),
     );
     // Exchange the left's first failures with the right's last passes.
     let misplaced = right_passed.min(left.len() - left_passed);
@@ -52,13 +59,13 @@ fn make_way() {
 }
 
 /// Lomuto's partition. It swaps every element, which is faster than a branch that is mispredicted.
-fn partition_block<T>(slice: &mut [T], test: &impl Fn(&T) -> bool) -> usize {
+fn partition_block<T>(slice: &mut [T], pass: usize, test: &impl Fn(&T) -> bool) -> usize {
     let mut passed = 0;
-    for start in (0..slice.len()).step_by(SMALLEST_BLOCK) {
+    for start in (0..slice.len()).step_by(pass) {
         if start > 0 {
             make_way();
         }
-        let end = slice.len().min(start + SMALLEST_BLOCK);
+        let end = slice.len().min(start.saturating_add(pass));
         let slice = &mut slice[..end];
         for index in start..end {
             let passes = test(&slice[index]);
@@ -71,12 +78,14 @@ fn partition_block<T>(slice: &mut [T], test: &impl Fn(&T) -> bool) -> usize {
 
 /// Hoare's partition. It moves only the elements that are on the wrong side, and finds them a block
 /// at a time.
-fn partition_in_order<T>(slice: &mut [T], test: &impl Fn(&T) -> bool) -> usize {
+fn partition_in_order<T>(slice: &mut [T], pass: usize, test: &impl Fn(&T) -> bool) -> usize {
     // What lies between these has yet to be tested.
     let (mut start, mut end) = (0, slice.len());
     let (mut failures, mut passes) = (Marks::default(), Marks::default());
+    let mut untested = slice.len();
     while start < end {
-        if (end - start) % SMALLEST_BLOCK < Marks::MOST && end - start >= SMALLEST_BLOCK {
+        if untested - (end - start) >= pass {
+            untested = end - start;
             make_way();
         }
         let count = (end - start).min(Marks::MOST);

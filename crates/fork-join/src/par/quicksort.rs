@@ -5,9 +5,9 @@
 
 use std::cmp::Ordering;
 
-use super::partition::{Order, SMALLEST_BLOCK, partition};
+use super::partition::{Block, Order, SMALLEST_BLOCK, partition};
 use super::scan::is_sorted;
-use super::sort::{LARGEST_PART, SMALLEST_PART};
+use super::sort::{Plan, SMALLEST_PART};
 use crate::join;
 
 /// How many parts each thread should get, so that all finish at about the same time.
@@ -22,19 +22,23 @@ const TINY: usize = 64;
 
 pub(super) fn quicksort<T: Send + Sync>(
     slice: &mut [T],
-    threads: usize,
+    plan: Plan,
     compare: &(impl Fn(&T, &T) -> Ordering + Sync),
 ) {
     if slice.len() <= TINY {
         return slice.sort_unstable_by(compare);
     }
-    let largest_part = match threads {
-        1 => slice.len(),
-        _ => (slice.len() / (threads * PARTS_PER_THREAD)).clamp(SMALLEST_PART, LARGEST_PART),
+    let parts = match plan.threads {
+        1 => 1,
+        threads => threads * PARTS_PER_THREAD,
     };
+    let share = slice.len().div_ceil(plan.threads).max(SMALLEST_BLOCK);
     let sizes = Sizes {
-        largest_part,
-        largest_block: slice.len().div_ceil(threads).max(SMALLEST_BLOCK),
+        largest_part: (slice.len() / parts).max(SMALLEST_PART).min(plan.leaf),
+        block: Block {
+            largest: share,
+            longest_pass: plan.longest_pass(),
+        },
     };
     sort(slice, sizes, LOPSIDED_ALLOWANCE, Order::Shuffled, compare);
 }
@@ -43,7 +47,7 @@ pub(super) fn quicksort<T: Send + Sync>(
 #[derive(Clone, Copy)]
 struct Sizes {
     largest_part: usize,
-    largest_block: usize,
+    block: Block,
 }
 
 /// `expected` is the order of the slice that this one was cut from.
@@ -74,12 +78,10 @@ fn sort<T: Send + Sync>(
     slice.swap(0, pivot);
     let (pivot, rest) = slice.split_first_mut().expect("the slice is long");
     let pivot = &*pivot;
-    let less = partition(rest, sizes.largest_block, order, &|x| {
-        compare(x, pivot).is_lt()
-    });
+    let less = partition(rest, sizes.block, order, &|x| compare(x, pivot).is_lt());
     // So few are less than a median when many are equal to it. Those need no more sorting.
     let equal = match less < len / 4 {
-        true => partition(&mut rest[less..], sizes.largest_block, order, &|x| {
+        true => partition(&mut rest[less..], sizes.block, order, &|x| {
             compare(x, pivot).is_le()
         }),
         false => 0,
@@ -91,7 +93,7 @@ fn sort<T: Send + Sync>(
         allowance -= 1;
     }
     let sort = |part: &mut [T]| sort(part, sizes, allowance, order, compare);
-    if len <= SMALLEST_PART {
+    if len <= SMALLEST_PART.min(sizes.largest_part) {
         sort(left);
         sort(right);
     } else {

@@ -1,6 +1,7 @@
 //! The sorts. Std's sorts do the work of each thread.
 
 use std::cmp::Ordering;
+use std::hint::black_box;
 use std::mem;
 use std::panic::Location;
 
@@ -10,13 +11,49 @@ use super::scan::is_sorted;
 use super::{chunks_mut, find_any, for_each, zip};
 use crate::call::participate;
 use crate::current_parallelism;
+use crate::moment::Moment;
 
 /// One thread sorts this many elements by itself, however many threads there are.
 pub(super) const SMALLEST_PART: usize = 2048;
 
-/// The most elements that one call of std's sort gets in a pool of several threads. It has no join at
-/// which the thread could make way for another job.
-pub(super) const LARGEST_PART: usize = 16 * 1024;
+/// How a sort is shared out.
+#[derive(Clone, Copy)]
+pub(super) struct Plan {
+    pub threads: usize,
+    /// The most elements that a thread sorts with no join, at which it could make way for another job.
+    pub leaf: usize,
+}
+
+impl Plan {
+    const ALONE: Self = Self {
+        threads: 1,
+        leaf: usize::MAX,
+    };
+
+    /// Times a few comparisons, to find how many elements take under a millisecond.
+    fn new<T>(slice: &[T], threads: usize, compare: &impl Fn(&T, &T) -> Ordering) -> Self {
+        const SAMPLE: usize = 128;
+        const LEAF_NANOS: u128 = 750_000;
+        const COMPARISONS_PER_ELEMENT: u128 = 12;
+        let time = || {
+            let start = Moment::now();
+            for pair in slice.windows(2).take(SAMPLE) {
+                black_box(compare(&pair[0], &pair[1]));
+            }
+            Moment::now().since(start).as_nanos().max(1)
+        };
+        // The first time may be that of cache misses.
+        let nanos = time().min(time());
+        let leaf = LEAF_NANOS * SAMPLE as u128 / (nanos * COMPARISONS_PER_ELEMENT);
+        let leaf = leaf.clamp(128, 16 * 1024) as usize;
+        Self { threads, leaf }
+    }
+
+    /// The most elements that a thread partitions or merges with no join.
+    pub fn longest_pass(self) -> usize {
+        self.leaf.saturating_mul(8)
+    }
+}
 
 /// Sorts the slice, keeping equal elements in their order.
 ///
@@ -70,7 +107,7 @@ pub fn sort_unstable_by<T: Send + Sync>(
     slice: &mut [T],
     compare: impl Fn(&T, &T) -> Ordering + Sync,
 ) {
-    let alone = |slice: &mut [T]| quicksort(slice, 1, &compare);
+    let alone = |slice: &mut [T]| quicksort(slice, Plan::ALONE, &compare);
     share(slice, &compare, Ordering::is_ge, alone, quicksort);
 }
 
@@ -80,7 +117,7 @@ pub fn sort_unstable_by_key<T: Send + Sync, K: Ord>(slice: &mut [T], key: impl F
     sort_unstable_by(slice, move |a, b| key(a).cmp(&key(b)));
 }
 
-/// Sorts with `together`, which is told the number of threads, where that can pay.
+/// Sorts with `together` where that can pay.
 ///
 /// `reversible` says how each element must compare with the next for reversal to sort the slice.
 #[track_caller]
@@ -89,7 +126,7 @@ fn share<T: Send, F: Fn(&T, &T) -> Ordering + Sync>(
     compare: &F,
     reversible: impl Fn(Ordering) -> bool + Sync,
     alone: impl FnOnce(&mut [T]) + Send,
-    together: impl FnOnce(&mut [T], usize, &F) + Send,
+    together: impl FnOnce(&mut [T], Plan, &F) + Send,
 ) {
     if size_of::<T>() == 0 {
         return;
@@ -101,7 +138,7 @@ fn share<T: Send, F: Fn(&T, &T) -> Ordering + Sync>(
         1 => alone(slice),
         _ if is_ordered(slice, |a, b| compare(a, b).is_le()) => {}
         _ if is_ordered(slice, |a, b| reversible(compare(a, b))) => reverse(slice),
-        threads => together(slice, threads, compare),
+        threads => together(slice, Plan::new(slice, threads, compare), compare),
     });
 }
 

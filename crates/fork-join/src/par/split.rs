@@ -12,7 +12,7 @@ use std::ops::Range;
 
 use super::ending::{Ending, Skip, Stopped};
 use super::forecast::Forecast;
-use super::pace::{Pace, Sizes};
+use super::pace::{Pace, Plan};
 use super::source::Piece;
 use crate::RecursiveTask;
 use crate::call::participate;
@@ -20,14 +20,6 @@ use crate::job::Origin;
 use crate::join::{Offered, offer};
 use crate::moment::Moment;
 use crate::seat::Seat;
-
-/// About half of `count`, which is at least 2, rounded so that vector loops have no remainder.
-#[inline]
-fn round_half(count: u64) -> u64 {
-    let half = count / 2;
-    let unit = 1 << half.ilog2().min(6);
-    (half + unit / 2) & !(unit - 1)
-}
 
 /// Runs all the items of `piece` in parallel, and returns their result or the earliest break.
 ///
@@ -46,17 +38,15 @@ pub(super) fn drive<P: Piece, W: Default, O: Default + Send, B: Send>(
     }
     participate(origin, || {
         let (seat, count) = (Seat::current().expect("a loop has a seat"), piece.count());
-        let forecast = Forecast::of(origin);
-        let mut pace = Pace::of_caller(seat, forecast, count);
+        let mut pace = Pace::of_caller(seat, Forecast::of(origin), count);
         let shared = Loop {
             run: &run,
             append: &append,
-            forecast,
-            sizes: pace.sizes,
+            plan: pace.plan,
             ending: Ending::new(skip),
         };
         let output = shared.strand(0, piece, &mut pace);
-        pace.finish(forecast);
+        pace.finish();
         shared.ending.conclude(output)
     })
 }
@@ -68,8 +58,7 @@ struct Loop<'a, P, W, O, B> {
     /// Behind a pointer, so that the items' code is compiled apart from the recursion.
     run: &'a (dyn Fn(&mut W, &mut O, P) -> ControlFlow<B> + Sync),
     append: &'a (dyn Fn(&mut O, O) + Sync),
-    forecast: Forecast,
-    sizes: Sizes,
+    plan: Plan,
     ending: Ending<B>,
 }
 
@@ -114,10 +103,7 @@ impl<P: Piece, W: Default, O: Default + Send, B: Send> Loop<'_, P, W, O, B> {
                 strand.pace.advance(start + count - strand.positions.start);
                 return Ok(());
             }
-            let left_count = match strand.pace.is_short {
-                true => batch_size,
-                false => round_half(count),
-            };
+            let left_count = strand.pace.cut(count, batch_size);
             let (left, right) = piece.cut(left_count);
             let right = Offer {
                 shared: self,
@@ -182,7 +168,7 @@ impl<P: Piece, W: Default, O: Default + Send, B: Send> RecursiveTask for Offer<'
 
     fn compute(self) -> Self::Output {
         let shared = self.shared;
-        let mut pace = Pace::of_thief(shared.forecast, shared.sizes, self.piece.count());
+        let mut pace = Pace::of_thief(shared.plan, self.piece.count());
         let output = shared.strand(self.start, self.piece, &mut pace)?;
         Ok((Box::new(output), pace.work(Moment::now())))
     }

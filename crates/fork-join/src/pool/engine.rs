@@ -348,6 +348,7 @@ impl Engine {
     /// Finds a thread for the searcher that has just been counted.
     #[cold]
     pub(super) fn wake_or_start(&self) {
+        self.latest_news.note_waker();
         loop {
             let call = self.injector.inbox().idle.call();
             if call.has_worker() {

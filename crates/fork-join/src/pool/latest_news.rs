@@ -15,6 +15,7 @@ pub(crate) struct LatestNews {
     /// Changes with each offer that is ripe at once. Searchers spin on it between their rounds.
     ripe_offer: CachePadded<AtomicU64>,
     watches_left: CachePadded<AtomicU32>,
+    wakers_cpu: CachePadded<AtomicUsize>,
 }
 
 impl LatestNews {
@@ -37,6 +38,17 @@ impl LatestNews {
         self.ripe_offer.store(serial, Relaxed);
     }
 
+    /// The calling thread is waking a worker.
+    pub fn note_waker(&self) {
+        self.wakers_cpu.store(current_cpu().unwrap_or(0), Relaxed);
+    }
+
+    /// Whether the calling worker has the CPU of the last thread that woke one. The kernel often puts it
+    /// there although another CPU is idle, and it then only keeps its waker from running.
+    pub fn is_on_wakers_cpu(&self) -> bool {
+        current_cpu() == Some(self.wakers_cpu.load(Relaxed))
+    }
+
     pub fn note_short_loop(&self) {
         if self.watches_left.load(Relaxed) < WATCHES_AFTER_SHORT_LOOP / 2 {
             self.watches_left.store(WATCHES_AFTER_SHORT_LOOP, Relaxed);
@@ -50,4 +62,11 @@ impl LatestNews {
     pub fn count_watch(&self) {
         let _ = (self.watches_left).fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1));
     }
+}
+
+fn current_cpu() -> Option<usize> {
+    #[cfg(all(target_os = "linux", not(miri), not(poolworks_loom)))]
+    return Some(rustix::thread::sched_getcpu());
+    #[cfg(not(all(target_os = "linux", not(miri), not(poolworks_loom))))]
+    None
 }

@@ -112,6 +112,15 @@ impl<'a> Loop<'a> {
 
     fn search(&self) -> Found {
         let (pool, spinner) = (self.pool, self.worker.spinner());
+        // Forked work has an owner that gets on with it. Yielding leaves this thread ready to be moved.
+        let defers = || {
+            pool.latest_news.is_on_wakers_cpu()
+                && !pool.has_job_in_injector()
+                && (1..pool.parallelism()).contains(&pool.occupancy.census().places_taken())
+        };
+        if defers() {
+            sync::yield_now();
+        }
         let (start, census) = (Moment::now(), pool.occupancy.census());
         let mut ripe_offer = pool.latest_news.ripe_offer();
         let mut thief = self.thief.for_round();
@@ -141,6 +150,9 @@ impl<'a> Loop<'a> {
                 } else {
                     Found::Nothing
                 };
+            }
+            if defers() {
+                sync::yield_now();
             }
             let has_news = || pool.latest_news.ripe_offer() != ripe_offer;
             now.pause(|| pool.injector.inbox_looks_filled() || has_news());

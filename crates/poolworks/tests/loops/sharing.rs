@@ -163,3 +163,15 @@ fn a_pool_comes_to_rest_after_short_loops() {
         });
     });
 }
+
+#[test]
+fn items_that_were_always_instant_may_all_wait_for_each_other() {
+    watchdog(|| {
+        let (pool, all) = (ForkJoinPool::new(2), Gate::new());
+        pool.invoke(|| {
+            (0..500).for_each(|_| run_at_one_site(24, &|_| ()));
+            run_at_one_site(24, &|_| poolworks::block_in_place(|| all.meet(24)));
+        });
+        assert_eq!(all.arrivals(), 24);
+    });
+}
