@@ -48,6 +48,7 @@ pub fn suite(threads: usize) -> Suite {
         busy("tasks-of-1ms", threads, Duration::from_millis(1)),
         crowded(threads, 16),
         crowded(threads, 200),
+        crowded_among_sleepers(threads, 200),
         cpu("one-task-per-ms", Trickle { at_rest: false })
             .must_reach(Target::within(1.5, Threadpool::NAME).on(CPU_PER_SECOND)),
         cpu("at-rest", Trickle { at_rest: true }),
@@ -225,6 +226,21 @@ fn crowded(threads: usize, workers: usize) -> Workload {
         Duration::from_nanos(500),
     )
     .must_reach(Target::times_best_peer(0.95))
+}
+
+/// [`crowded`], beside only the peers whose idle threads sleep. Those of the others use CPU time during
+/// every library's samples.
+fn crowded_among_sleepers(threads: usize, workers: usize) -> Workload {
+    let job = shared(move || Busy {
+        tasks: 20_000 * threads as u64,
+        steps: steps_for(Duration::from_nanos(500)),
+    });
+    Workload::new(format!("tasks-of-500ns-on-{workers}-quiet-peers"))
+        .enter::<Fixed>(workers, &job)
+        .enter::<Threadpool>(workers, &job)
+        .enter::<RustyPool>(workers, &job)
+        .enter::<ChannelExecutors>(workers, &job)
+        .must_reach(Target::times_best_peer(0.95))
 }
 
 fn busy_pools(name: &str, threads: usize, work: Duration, length: Duration) -> Workload {
