@@ -156,17 +156,17 @@ impl<T: Send> Merge<'_, T> {
         if len <= largest_part {
             return self.complete(is_less);
         }
-        let front = self.take_smallest(len / 2, is_less);
+        let from_left = self.left_share(len / 2, is_less);
+        let front = self.take_front(from_left, len / 2 - from_left);
         join(
             || front.share(largest_part, is_less),
             || self.share(largest_part, is_less),
         );
     }
 
-    /// Removes the merge that fills the first `count` slots.
-    fn take_smallest(&mut self, count: usize, is_less: &impl Fn(&T, &T) -> bool) -> Self {
+    /// How many of the elements that fill the first `count` slots come from the left.
+    fn left_share(&self, count: usize, is_less: &impl Fn(&T, &T) -> bool) -> usize {
         let (left, right) = self.runs();
-        // Bisect for the number that come from the left.
         let (mut low, mut high) = (count.saturating_sub(right.len()), count.min(left.len()));
         while low < high {
             let middle = low.midpoint(high);
@@ -175,7 +175,7 @@ impl<T: Send> Merge<'_, T> {
                 false => low = middle + 1,
             }
         }
-        self.take_front(low, count - low)
+        low
     }
 
     /// Removes the merge of the first elements of each run.
@@ -202,10 +202,14 @@ impl<T: Send> Merge<'_, T> {
     /// once: both ends of two halves.
     fn complete(mut self, is_less: &impl Fn(&T, &T) -> bool) {
         self.move_streaks(is_less);
-        if self.rounds() < SMALLEST_HALF {
+        let half = self.slots.len() / 2;
+        let from_left = (self.rounds() >= SMALLEST_HALF).then(|| self.left_share(half, is_less));
+        // The halves of nearly sorted input each come from one run, and would soon have no rounds left.
+        let Some(from_left) = from_left.filter(|share| (half / 4..half / 4 * 3).contains(share))
+        else {
             return self.complete_from_both_ends(is_less);
-        }
-        let (mut front, mut back) = (self.take_smallest(self.slots.len() / 2, is_less), self);
+        };
+        let (mut front, mut back) = (self.take_front(from_left, half - from_left), self);
         while let rounds @ 4.. = front.rounds().min(back.rounds()) {
             for _ in 0..rounds {
                 // SAFETY: a round takes at most two elements from a run, so none is empty.

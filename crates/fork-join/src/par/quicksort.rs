@@ -34,7 +34,9 @@ pub(super) fn quicksort<T: Send + Sync>(
     };
     let share = slice.len().div_ceil(plan.threads).max(SMALLEST_BLOCK);
     let sizes = Sizes {
-        largest_part: (slice.len() / parts).max(SMALLEST_PART).min(plan.leaf),
+        largest_part: (slice.len() / parts)
+            .max(SMALLEST_PART)
+            .min(plan.leaf.saturating_mul(2)),
         block: Block {
             largest: share,
             longest_pass: plan.longest_pass(),

@@ -147,18 +147,22 @@ impl<'scope, 'env> Scope<'scope, 'env> {
             .add(|| unsafe { Subtask::new(&self.core, kind, task) })
     }
 
-    #[cold]
-    #[inline(never)]
+    /// Inlined, or every task would be written to the stack in case it had to be passed here.
+    #[inline(always)]
     fn add_with_context<T: Send + 'scope>(
         &self,
         kind: Kind,
         task: impl FnOnce() -> T + Send + 'scope,
     ) -> usize {
+        #[cold]
+        #[inline(never)]
+        fn add(scope: &ScopeCore, subtask: Subtask) -> usize {
+            scope.add(|| subtask)
+        }
         let context = Captured::for_forks();
         let task = move || context.resume(task);
-        // SAFETY: as in `add`.
-        self.core
-            .add(|| unsafe { Subtask::new(&self.core, kind, task) })
+        // SAFETY: as in `Self::add`.
+        add(&self.core, unsafe { Subtask::new(&self.core, kind, task) })
     }
 }
 

@@ -26,8 +26,9 @@ use crate::pool::{Engine, Urgency};
 use crate::scope::{ScopeCore, SubtaskStack};
 use crate::unbound::Unbound;
 
-/// Why a thread is in a pool.
+/// Why a thread is in a pool. A whole word, since copying a [`Seat`]'s padding stalls each scope.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(usize)]
 pub(crate) enum Role {
     /// One of the pool's threads.
     Worker,
