@@ -31,6 +31,8 @@ pub struct Stats {
     pub queued: usize,
     /// How many tasks may wait, or `None` for no limit.
     pub queue_capacity: Option<usize>,
+    /// Where the call that has waited longest for a fork-join pool was made, if one is waiting.
+    pub oldest_waiting_call: Option<&'static Location<'static>>,
     /// Tasks that ended on a pool thread, those that panicked included.
     pub completed: u64,
     /// Those of `completed` that panicked.

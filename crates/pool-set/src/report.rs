@@ -42,6 +42,8 @@ pub enum Report {
     QueueStalled {
         /// The pool's name.
         pool: String,
+        /// Where the call that has waited longest was made, unless only tasks are waiting.
+        oldest_call: Option<&'static Location<'static>>,
         /// How many tasks and calls are waiting.
         queued: usize,
         /// How long it has been like that.
@@ -137,12 +139,18 @@ impl fmt::Display for Report {
                 )
             }
             Self::QueueStalled {
-                queued, lasting, ..
+                queued,
+                lasting,
+                oldest_call,
+                ..
             } => {
                 write!(
                     f,
                     "the queue has stood still for {lasting:.1?}, with {queued} task(s) or call(s) waiting"
-                )
+                )?;
+                oldest_call.map_or(Ok(()), |origin| {
+                    write!(f, "; the oldest call is at {origin}")
+                })
             }
             Self::Discarding { tasks, .. } => {
                 write!(f, "discarded {tasks} task(s) for lack of room")

@@ -191,6 +191,7 @@ impl Observer {
         self.standstill = Some((spell, stats.completed, queued));
         is_due.then(|| Report::QueueStalled {
             pool: look.name(),
+            oldest_call: stats.oldest_waiting_call,
             queued,
             lasting,
         })

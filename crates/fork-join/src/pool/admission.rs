@@ -12,7 +12,7 @@ use poolworks_core::task::{Expiring, Queueing};
 use poolworks_core::{RejectReason, Rejected, Rejection, RunState, Task};
 
 use super::{Engine, Urgency};
-use crate::job::Job;
+use crate::job::{Job, Origin};
 use crate::seat::{Role, Seat};
 use crate::unbound::Unbound;
 
@@ -28,10 +28,11 @@ pub(super) struct Gate {
 }
 
 impl Gate {
-    /// How many calls have yet to start.
-    pub fn unstarted_calls(&self) -> usize {
-        let members = self.jobs.iter().map(|(_, job)| job.headcount().members());
-        members.filter(|&members| members == 0).count()
+    /// Where the calls that have yet to start were made, the oldest first.
+    pub fn unstarted_calls(&self) -> impl Iterator<Item = Origin> {
+        let jobs = self.jobs.iter().map(|(_, job)| job);
+        jobs.filter(|job| job.headcount().members() == 0)
+            .map(|job| job.origin())
     }
 }
 

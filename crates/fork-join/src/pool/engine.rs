@@ -444,7 +444,8 @@ impl Pool for Engine {
             .map(|lane| lane.tasks.inbox().report_len())
             .sum();
         let mut inbox = self.injector.inbox();
-        stats.queued = local + inbox.report_len() + inbox.unstarted_calls();
+        stats.queued = local + inbox.report_len() + inbox.unstarted_calls().count();
+        stats.oldest_waiting_call = inbox.unstarted_calls().next();
         stats.queue_capacity = inbox.capacity;
         drop(inbox);
         for calls in self.lanes.all().map(|lane| &lane.calls) {

@@ -349,10 +349,14 @@ impl<'a> Loop<'a> {
     /// Empties this worker's queue into the injector, before it gives up its place under a backlog.
     fn pass_on_tasks(&self) {
         self.seat.arm();
-        let mut own = self.seat.lane.tasks.lock();
-        let mut injector = self.pool.injector.inbox();
-        while let Some(task) = own.pop() {
-            injector.push(task, 0);
+        loop {
+            // In steps, since submitters wait for the injector's lock.
+            let mut own = self.seat.lane.tasks.lock();
+            let mut injector = self.pool.injector.inbox();
+            let tasks = std::iter::from_fn(|| own.pop()).take(STREAK);
+            if tasks.map(|task| injector.push(task, 0)).count() < STREAK {
+                return;
+            }
         }
     }
 

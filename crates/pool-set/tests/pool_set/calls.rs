@@ -42,6 +42,7 @@ fn a_call_that_cannot_start_is_reported_as_a_stalled_queue() {
         let pool = pools.fork_join("p").unwrap();
         let gate = occupy(&pool.executor_handle(), 1);
         thread::scope(|threads| {
+            let call = format!("{}:{}:", file!(), line!() + 2);
             for _ in 0..2 {
                 threads.spawn(|| pool.invoke(|| ()));
             }
@@ -52,7 +53,10 @@ fn a_call_that_cannot_start_is_reported_as_a_stalled_queue() {
                 } = report
                 {
                     assert!(lasting > Duration::from_millis(20));
-                    assert_mentions(report, &["pool `p`", "stood still", "2 task(s) or call(s)"]);
+                    assert_mentions(
+                        report,
+                        &["pool `p`", "stood still", "2 task(s) or call(s)", &call],
+                    );
                     break;
                 }
             }
