@@ -184,7 +184,12 @@ mod models {
             };
             let other = spawn(move || add(&theirs, true));
             add(&shared, false);
-            drop(shared.0.lock_eagerly());
+            drop(
+                shared
+                    .0
+                    .try_lock()
+                    .unwrap_or_else(|| shared.0.lock_eagerly()),
+            );
             other.join().unwrap();
             assert_eq!(shared.1.load(Relaxed), 2);
         });

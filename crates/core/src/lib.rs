@@ -41,6 +41,7 @@ mod prefetch;
 mod rejection;
 mod sampler;
 mod service;
+mod stack_pointer;
 mod stats;
 mod stored;
 mod thread_name;

@@ -6,6 +6,7 @@
 use std::cell::Cell;
 
 use crate::const_thread_local;
+use crate::stack_pointer::position;
 
 /// How far tasks may nest on a thread whose stack is of unknown size.
 const FOREIGN_ALLOWANCE: usize = 64 << 10;
@@ -50,12 +51,6 @@ pub(crate) fn default_size() -> usize {
 /// The part of a stack in which tasks may nest, so that each has the rest to itself.
 pub(crate) fn allowance_in(stack_size: usize) -> usize {
     stack_size / 8
-}
-
-#[inline(never)]
-fn position() -> usize {
-    let local = 0_u8;
-    std::ptr::from_ref(std::hint::black_box(&local)).addr()
 }
 
 /// Runs `body`, in which tasks may nest for `bytes` from here.
