@@ -25,6 +25,7 @@ fn under(sanitizer: &str) -> Outcome {
             .env("RUSTFLAGS", format!("-Zsanitizer={sanitizer}"))
             .env("CARGO_PROFILE_DEV_DEBUG", "line-tables-only")
             .env("CARGO_TARGET_DIR", target_dir(sanitizer))
+            .env("POOLWORKS_TEST_SLOWDOWN", "5")
             .env("ASAN_OPTIONS", "detect_stack_use_after_return=1")
             // The global pool never ends, so nothing joins the last of its threads to time out.
             .env("TSAN_OPTIONS", "halt_on_error=1 report_thread_leaks=0");

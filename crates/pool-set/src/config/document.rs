@@ -157,7 +157,7 @@ fn declared_pools<'a>(context: &mut Context, pools: Option<&'a Entry>) -> Vec<&'
         return Vec::new();
     };
     let mut seen = HashMap::new();
-    let mut has_good_name = |entry: &&'a Entry| {
+    let has_good_name = |entry: &&'a Entry| {
         let name = entry.key.as_str();
         let fault = if let Some(first) = seen.insert(name, *entry) {
             format!("declared twice{}; rename or remove one", also_on(first))
@@ -176,6 +176,6 @@ fn declared_pools<'a>(context: &mut Context, pools: Option<&'a Entry>) -> Vec<&'
         false
     };
     in_force(entries, |name| name)
-        .filter(|entry| has_good_name(entry))
+        .filter(has_good_name)
         .collect()
 }
