@@ -11,7 +11,7 @@ use std::time::Duration;
 use std::{env, fs, thread};
 
 use poolworks::prelude::*;
-use poolworks_testkit::{Gate, PATIENCE, built_program, eventually, watchdog};
+use poolworks_testkit::{Gate, PATIENCE, eventually, in_own_process};
 use rustix::process::{
     Pid, Resource, Rlimit, getpid, getpriority_process, setpriority_process, setrlimit,
 };
@@ -19,7 +19,7 @@ use rustix::thread::{
     CapabilitySet, CpuSet, capabilities, sched_getaffinity, sched_setaffinity, set_capabilities,
 };
 
-const CHILD: &str = "POOLWORKS_TUNING_TEST";
+const MODE: &str = "POOLWORKS_TEST_MODE";
 
 macro_rules! tests {
     ($(fn $name:ident() $body:block)*) => {$(
@@ -31,22 +31,16 @@ macro_rules! tests {
 }
 
 fn in_children(name: &str, test: fn()) {
-    if let Ok(mode) = env::var(CHILD) {
-        return watchdog(move || {
-            if mode == "unprivileged" {
-                drop_privileges();
-            }
-            test();
-        });
-    }
+    let in_mode = move || {
+        if env::var(MODE).unwrap() == "unprivileged" {
+            drop_privileges();
+        }
+        test();
+    };
     for mode in ["as given", "unprivileged"] {
-        // Not `current_exe`, which names the loader when the tests are started through one.
-        let mut child = built_program(env::args_os().next().unwrap());
-        let output = child
-            .args(["--exact", name])
-            .env(CHILD, mode)
-            .output()
-            .unwrap();
+        let Some(output) = in_own_process(name, &[(MODE, mode)], in_mode) else {
+            return;
+        };
         let text = String::from_utf8_lossy(&output.stdout);
         assert!(
             output.status.success() && text.contains("1 passed"),
@@ -260,7 +254,7 @@ tests! {
         sched_setaffinity(None, &first).unwrap();
         if sched_setaffinity(Some(getpid()), &first).is_err() {
             // This thread has given up a privilege that the main thread still has.
-            return assert_eq!(env::var(CHILD).unwrap(), "unprivileged");
+            return assert_eq!(env::var(MODE).unwrap(), "unprivileged");
         }
         assert_eq!(worker_of(&earlier), before);
 

@@ -51,13 +51,18 @@ pub fn built_program(path: impl AsRef<OsStr>) -> Command {
 
 /// Runs the test called `name` again in a process of its own, with these environment variables, and
 /// there runs `test`. Returns the output, or `None` in the child.
-pub fn in_own_process(name: &str, variables: &[(&str, &str)], test: fn()) -> Option<Output> {
+pub fn in_own_process(
+    name: &str,
+    variables: &[(&str, &str)],
+    test: impl FnOnce() + Send + 'static,
+) -> Option<Output> {
     const CHILD: &str = "POOLWORKS_TEST_CHILD";
     if std::env::var_os(CHILD).is_some() {
         watchdog(test);
         return None;
     }
-    let mut child = built_program(std::env::current_exe().unwrap());
+    // Not `current_exe`, which names the loader when the tests are started through one.
+    let mut child = built_program(std::env::args_os().next().unwrap());
     let child = child.args(["--exact", name, "--nocapture"]).env(CHILD, "1");
     Some(child.envs(variables.iter().copied()).output().unwrap())
 }
