@@ -18,6 +18,7 @@ mod scenarios;
 mod set;
 mod tasks;
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use clap::Parser;
@@ -46,6 +47,9 @@ struct Options {
     #[arg(long, value_name = "NAME")]
     #[arg(value_parser = PossibleValuesParser::new(scenarios::ALL.iter().map(|it| it.name)))]
     scenario: Option<String>,
+    /// The most tasks in a chain of joins
+    #[arg(long, value_name = "N", default_value_t = 3000)]
+    longest_chain: usize,
 }
 
 fn main() {
@@ -60,6 +64,7 @@ fn main() {
         .build_global()
         .expect("nothing has used the global pool");
     alarm::install();
+    scenarios::LONGEST_CHAIN.store(options.longest_chain, Relaxed);
 
     let (start, baseline) = (Instant::now(), Baseline::take());
     let only = (scenarios::ALL.iter()).find(|it| Some(it.name) == options.scenario.as_deref());

@@ -74,7 +74,11 @@ fn under(sanitizer: &str) -> Outcome {
         }
     }
     let mut soak = instrumented(cargo("run --package poolworks-soak"));
-    soak.args(["--", "--seconds", "10"]);
+    soak.args(["--", "--seconds", "30"]);
+    if sanitizer == "thread" {
+        // A link can be 70 calls or more, and the sanitizer's record of the call stack holds 65,536.
+        soak.args(["--longest-chain", "500"]);
+    }
     run(soak.env_remove(BARRIER))?;
     run(soak.env(BARRIER, "fence"))
 }

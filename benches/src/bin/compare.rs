@@ -33,7 +33,7 @@ struct Options {
     /// The threads in each pool; the targets are set for the default
     #[arg(long, value_name = "N", default_value_t = suites::DEFAULT_THREADS)]
     threads: NonZeroUsize,
-    /// Also run the join, scope and loops suites on this commit's library, and allow 5% beyond it
+    /// Also run the pools' timed workloads on this commit's library, and allow 5% beyond it
     #[arg(long, value_name = "COMMIT")]
     against: Option<String>,
     /// Take samples for a parent process

@@ -87,8 +87,11 @@ pub fn matches(filter: &str, name: &str) -> bool {
 /// Has the timed workloads of the pools keep up with `program`: these suites, built on another commit.
 pub fn add_baseline(suites: &mut [Suite], program: &Path, threads: usize) {
     const BASELINE: &str = "poolworks, baseline";
+    const COMPARED: [&str; 7] = [
+        "join", "scope", "loops", "programs", "executor", "closures", "timer",
+    ];
     for suite in suites {
-        if !["join", "scope", "loops", "executor", "closures", "timer"].contains(&suite.name) {
+        if !COMPARED.contains(&suite.name) {
             continue;
         }
         for mut workload in std::mem::take(&mut suite.workloads) {

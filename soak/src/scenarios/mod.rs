@@ -22,6 +22,7 @@ use poolworks::prelude::*;
 use crate::alarm;
 use crate::pools::Ownership;
 use crate::resources::Token;
+pub use nesting::LONGEST_CHAIN;
 
 #[derive(Clone, Copy)]
 pub struct Scenario {

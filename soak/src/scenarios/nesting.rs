@@ -2,12 +2,17 @@
 
 use std::cell::Cell;
 use std::hint::black_box;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use fastrand::Rng;
 use poolworks::prelude::*;
 
 use super::{AnyPool, Count};
+
+/// The most tasks in a [`chain_of_joins`].
+pub static LONGEST_CHAIN: AtomicUsize = AtomicUsize::new(0);
 
 /// Runs `body`, and checks that it is not on top of another such call.
 fn unnested(body: impl FnOnce()) {
@@ -64,7 +69,7 @@ pub fn chain_of_joins(rng: &mut Rng) {
     let hooks = Hooks::new().on_thread_start(move || start.add());
     let stack_size = (128 << 10) << rng.u8(..4);
     let pool = AnyPool::unbounded(rng, hooks.on_thread_stop(move || stop.add()), stack_size);
-    let length = rng.usize(..3000);
+    let length = rng.usize(..=LONGEST_CHAIN.load(Relaxed));
     assert_eq!(link(pool.clone(), length), length);
     drop(pool);
     assert_eq!(started.get(), stopped.get(), "a thread outlived its pool");
