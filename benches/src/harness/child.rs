@@ -30,6 +30,17 @@ pub fn is_serving() -> bool {
     SERVING.load(Relaxed)
 }
 
+/// The full names of the workloads that `program` has.
+pub fn workloads(program: &Path) -> Vec<String> {
+    let list = Command::new(program).arg("--list").output();
+    let list = list.unwrap_or_else(|error| panic!("cannot start {}: {error}", program.display()));
+    Vec::from_iter(
+        String::from_utf8_lossy(&list.stdout)
+            .lines()
+            .map(String::from),
+    )
+}
+
 /// Starts `program` as a contestant of the workload with this full name.
 pub fn start(program: &Path, workload: &str, contestant: &str, threads: usize) -> Sampler {
     let mut child = Command::new(program)

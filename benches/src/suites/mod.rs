@@ -90,13 +90,14 @@ pub fn add_baseline(suites: &mut [Suite], program: &Path, threads: usize) {
     const COMPARED: [&str; 7] = [
         "join", "scope", "loops", "programs", "executor", "closures", "timer",
     ];
+    let known = child::workloads(program);
     for suite in suites {
         if !COMPARED.contains(&suite.name) {
             continue;
         }
         for mut workload in std::mem::take(&mut suite.workloads) {
-            if workload.pace == Pace::Brisk {
-                let (program, name) = (program.to_owned(), suite.full_name(&workload));
+            let (program, name) = (program.to_owned(), suite.full_name(&workload));
+            if workload.pace == Pace::Brisk && known.contains(&name) {
                 workload = workload
                     .contestant(BASELINE, move || {
                         child::start(&program, &name, POOLWORKS, threads)
