@@ -14,11 +14,12 @@ pub fn spin(time: Duration, mut is_ready: impl FnMut() -> bool) -> bool {
         return false;
     }
     let end = Instant::now() + time;
-    while !is_ready() {
+    // Reading the clock takes longer than a poll, and gives a sibling hyperthread no rest.
+    let mut poll = |_| is_ready() || (std::hint::spin_loop(), false).1;
+    while !(0..4).any(&mut poll) {
         if Instant::now() >= end {
             return false;
         }
-        std::hint::spin_loop();
     }
     true
 }
@@ -76,7 +77,7 @@ impl Backoff {
         !LOOM && self.skips.replace(self.skips.get().saturating_sub(1)) == 0
     }
 
-    /// Metadata whether a spin ended the wait.
+    /// Notes whether a spin ended the wait.
     pub fn record(&self, paid: bool) {
         let penalty = self.penalty.get();
         self.penalty.set(if paid {

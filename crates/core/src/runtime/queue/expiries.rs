@@ -17,7 +17,7 @@ use crate::task::Expiring;
 pub(super) struct Expiries(BTreeSet<(Instant, ChunkId)>);
 
 impl Expiries {
-    /// Metadata the deadline of a task in `chunk`.
+    /// Notes the deadline of a task in `chunk`.
     #[inline]
     pub fn add(&mut self, chunk: &mut Chunk, deadline: Instant) {
         if chunk.expiry.is_none_or(|expiry| deadline < expiry) {

@@ -201,7 +201,7 @@ impl<S> TaskQueue<S> {
         !self.inbox_looks_filled() && !self.hints.outbox_filled.load(Relaxed)
     }
 
-    /// Metadata that a handle has claimed a queued task. Tombstones are swept once they outnumber the
+    /// Notes that a handle has claimed a queued task. Tombstones are swept once they outnumber the
     /// live tasks, which takes amortised constant time.
     pub fn withdraw(&self) {
         let mut inbox = self.inbox();
