@@ -1,6 +1,6 @@
 //! Loom models of the whole pool. Data crosses threads in loom's cells, so a missing ordering is
-//! reported as a race, and a lost wake-up as a deadlock. Each explores the orders only of
-//! the steps that it is about.
+//! reported as a race, and a lost wake-up as a deadlock. Each explores the orders only of the steps
+//! that it is about.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -188,8 +188,8 @@ fn a_pool_does_not_end_with_a_caller_inside() {
 }
 
 /// Runs a job that has both permits of a pool, and calls `first` and `second` on its two threads. Each
-/// gets a way to submit a task, and the signal that the task raises. Only the orders from there to the end of the job
-/// are explored, since three threads have too many.
+/// gets a way to submit a task, and the signal that the task raises. Only the orders from there to the
+/// end of the job are explored, since three threads have too many.
 fn with_both_permits(first: fn(&dyn Fn(), &Signal), second: fn(&dyn Fn(), &Signal)) {
     model(1, move || {
         loom::stop_exploring();

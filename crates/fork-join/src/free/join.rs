@@ -181,7 +181,7 @@ fn abandon<T: RecursiveTask>(frame: &Frame<T>, panic: Box<dyn Any + Send>) -> ! 
     // `thread::panicking()`. A pool's destructor does not wait then.
     let _discard = Finally(|| {
         with_current(|pool| {
-            // SAFETY: as at the end of `offer`.
+            // SAFETY: as at the end of `run_beside`.
             pool.core.contain(|| unsafe {
                 if stolen {
                     drop(frame.take_result().map_err(|panic| pool.core.report(panic)));

@@ -29,9 +29,8 @@
 //! # Sharing the work
 //!
 //! There is no grain size to choose. A loop of a few long items gives each to another thread, and a
-//! loop of many cheap ones runs them in batches that the compiler can vectorise.
-//! Any batch that has not started can be stolen. Items may run one after another, so one must not
-//! wait for another.
+//! loop of many cheap ones runs them in batches that the compiler can vectorise. Any batch that has not
+//! started can be stolen. Items may run one after another, so one must not wait for another.
 //!
 //! # Stopping early
 //!

@@ -81,7 +81,7 @@ fn sort<T: Send + Sync>(
     let (pivot, rest) = slice.split_first_mut().expect("the slice is long");
     let pivot = &*pivot;
     let less = partition(rest, sizes.block, order, &|x| compare(x, pivot).is_lt());
-    // So few are less than a median when many are equal to it. Those need no more sorting.
+    // So few are less than a median only when many are equal to it. Those need no more sorting.
     let equal = match less < len / 4 {
         true => partition(&mut rest[less..], sizes.block, order, &|x| {
             compare(x, pivot).is_le()
@@ -123,7 +123,8 @@ fn choose_pivot<T>(slice: &[T], compare: &impl Fn(&T, &T) -> Ordering) -> (usize
     median(slice, &mut sample, count / 4, compare)
 }
 
-/// The index of the median of a few elements. So few need to be far out of order to overrule `expected`.
+/// The index of the median of a few elements. Being so few, they must be far out of order to overrule
+/// `expected`.
 fn choose_pivot_quickly<T>(
     slice: &[T],
     expected: Order,

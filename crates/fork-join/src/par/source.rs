@@ -1,4 +1,4 @@
-//! What a loop can run over.
+//! The inputs that a loop can split.
 
 /// A loop's input that has a known length and can be split. Its items are those that `for` would give.
 ///

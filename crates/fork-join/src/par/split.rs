@@ -1,10 +1,9 @@
-//! The one routine that shares out the items of every loop.
+//! The one routine that shares out the items of every loop over a [`Source`](super::Source).
 //!
-//! A thread cuts its piece in two, offers the right part to thieves and goes into the left, until
-//! the piece is small enough to run as a *batch*. If nobody took the right part, the thread goes on
-//! into it. So each thread works from left to right through a *strand* of consecutive items, with
-//! one result and one scratch state, and only a steal starts another strand.
-//! [`Pace`] says how large a batch is.
+//! A thread cuts its piece in two, offers the right part to thieves and goes into the left, until the
+//! piece is small enough to run as a *batch*. If nobody took the right part, the thread goes on into
+//! it. So each thread works from left to right through a *strand* of consecutive items, with one result
+//! and one scratch state, and only a steal starts another strand. [`Pace`] says how large a batch is.
 
 use std::mem;
 use std::ops::{ControlFlow, Range};

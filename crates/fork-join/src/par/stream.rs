@@ -149,8 +149,8 @@ type SharedQueue<T> = Arc<CachePadded<BriefLock<Queue<T>>>>;
 
 /// What the readers of one loop share.
 struct Stream<'a, I: Iterator, O, B> {
-    /// Held while `next` runs, and so only ever tried (PI1).
-    /// The padding keeps those tries off the cache line that `next` writes.
+    /// Held while `next` runs, and so only ever tried (PI1). The padding keeps those tries off the
+    /// cache line that `next` writes.
     input: BriefLock<CachePadded<Numbered<I>>>,
     queues: CachePadded<Mutex<Vec<SharedQueue<I::Item>>>>,
     runs: CachePadded<Runs<O>>,

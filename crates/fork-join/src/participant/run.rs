@@ -23,7 +23,8 @@ impl Participant {
             let worker = worker.expect("only a worker joins a job");
             worker.busy_with(job.origin(), || {
                 self.run_stolen(work);
-                // Run what the work has spawned in outer scopes, since the local queue is about to leave this job.
+                // Run what the work has spawned in outer scopes, since the local queue is about to
+                // leave this job.
                 let take = || self.queue.steal(IfLocked::Wait, |_| true);
                 while let Some((work, _)) = self.queue.has_offers().then(take).flatten() {
                     self.run_stolen(work);

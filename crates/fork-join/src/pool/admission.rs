@@ -21,8 +21,8 @@ impl Engine {
         };
         let pushed = match me {
             _ if self.is_bounded.load(Relaxed) => Err(task),
-            // A handle withdraws its task from the injector, so only other tasks can stay local.
-            // The turn of keys must come after the tasks that wait there.
+            // A handle withdraws its task from the injector, so only other tasks can stay local. The
+            // turn of a `Keyed` goes there too, since it must come after the tasks that wait there.
             Some(me)
                 if me.role == Role::Worker
                     && !task.has_handle()

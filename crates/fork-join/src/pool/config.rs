@@ -40,8 +40,8 @@ poolworks_core::pool_settings! {
     }
 }
 
-/// Builds a [`ForkJoinPool`](crate::ForkJoinPool). Its threads have 8 MiB of stack unless `stack_size` says otherwise,
-/// and never less than `RUST_MIN_STACK`.
+/// Builds a [`ForkJoinPool`](crate::ForkJoinPool). Its threads have 8 MiB of stack unless `stack_size`
+/// says otherwise, and never less than `RUST_MIN_STACK`.
 ///
 /// A caller of `invoke` normally does the work itself, with an idle worker's permit. A pool with its
 /// own stack size, nice level, affinity, spawner or thread hooks always uses its own threads, as does

@@ -28,10 +28,10 @@ pub use config::{ForkJoinBuilder, ForkJoinConfig, MAX_PARALLELISM};
 /// [`join`](crate::join), [`scope`](crate::scope) and the parallel loops use this pool. It is also an
 /// [`Executor`](poolworks_core::Executor) that starts tasks roughly in order and ignores priorities.
 ///
-/// At most `parallelism` threads work at once, callers of `invoke` included. A large job makes
-/// way for a new one at its next join. After `shutdown` it
-/// refuses tasks from outside and still accepts those of its own tasks. Unlike Java's, its
-/// `shutdown_now` returns the queued tasks, and reaching `max_spares` blocks and never fails.
+/// At most `parallelism` threads work at once, callers of `invoke` included. A large job makes way for
+/// a new one at its next join. After `shutdown` it refuses tasks from outside and still accepts those
+/// of its own tasks. Unlike Java's, its `shutdown_now` returns the queued tasks, and reaching
+/// `max_spares` blocks and never fails.
 ///
 /// ```
 /// let numbers = [1, 2, 3, 4];

@@ -87,7 +87,8 @@ impl Barrier {
         })
     }
 
-    /// The thief calls this after its store, and may conclude once the result [has passed](Self::has_passed).
+    /// The thief calls this after its store, and may rely on its loads once the result
+    /// [has passed](Self::has_passed).
     pub fn next_epoch(self) -> Epoch {
         if self == Self::Asymmetric {
             epochs().next()

@@ -128,7 +128,8 @@ impl FrameRef {
     pub fn steal(self, node: Node) -> StolenFrame {
         let node = NonNull::from(Box::leak(Box::new(node)));
         self.header().theft.set(MaybeUninit::new(node));
-        // SAFETY: the owner frees the node only after it has finished, which `run` does last.
+        // SAFETY: the owner frees the node only after it has finished, which the thief brings about
+        // after `run`.
         let node = unsafe { RawRef::new(node.as_ref()) };
         StolenFrame { frame: self, node }
     }

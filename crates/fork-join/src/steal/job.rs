@@ -158,7 +158,8 @@ impl Job {
 }
 
 /// The stall after which a job that is `extra` threads over its limit gets another. It doubles, up to a
-/// second. Twice the parallelism takes a long one, so that slow waits do not look like a deadlock.
+/// second. Going past twice the parallelism takes a long stall, so that slow waits do not look like a
+/// deadlock.
 fn stall_delay(extra: usize, parallelism: usize) -> Duration {
     let (first, doublings) = match extra.checked_sub(parallelism) {
         None => (FIRST_STALL_DELAY, extra),

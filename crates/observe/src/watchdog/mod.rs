@@ -1,5 +1,5 @@
-//! The watchdog. From the bottom: its `settings`, the `sizing` rule, the `checks` of one pool, the `thread` that runs
-//! them, and here its interface for pools built in code.
+//! The watchdog. From the bottom: its `settings`, the `sizing` rule, the `checks` of one pool, the
+//! `thread` that runs them, and here its interface for pools built in code.
 
 mod checks;
 mod settings;

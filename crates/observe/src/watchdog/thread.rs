@@ -23,7 +23,7 @@ pub fn spawn_watchdog(
     pools: impl Fn() -> Vec<(Arc<Monitor>, Expectations)> + Send + 'static,
     on_alert: impl Fn(Alert) + Send + 'static,
 ) -> io::Result<Ticker> {
-    // What a pool discarded before the watchdog started is not reported.
+    // What the pools that are listed now have discarded so far is not reported.
     let first_checks = |(monitor, _): (Arc<Monitor>, _)| {
         let discarded = monitor.pool()?.stats().discarded;
         Some((monitor.id(), Checks::new(monitor, discarded)))

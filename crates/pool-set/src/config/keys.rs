@@ -53,7 +53,8 @@ keys! { POOL_KEYS:
     /// The most threads that the pool may have.
     MAX_SIZE = "max_size", threads::<1>(), Live, for Custom | Cached | Auto => ThreadPoolConfig.max_size
         | hint for "maximumPoolSize" "maxPoolSize" "max" "max_threads" "maximum_size";
-    /// Grow to `max_size` before queueing. Otherwise the pool passes `core_size` only while its queue is full.
+    /// Grow to `max_size` before queueing. Otherwise the pool passes `core_size` only while its queue
+    /// is full.
     EAGER_GROWTH = "eager_growth", FLAG, Live, for Custom => ThreadPoolConfig.eager_growth;
     /// How many threads may stand in for blocked ones.
     MAX_SPARES = "max_spares", threads::<0>(), AtStart, for ForkJoin => ForkJoinConfig.max_spares;

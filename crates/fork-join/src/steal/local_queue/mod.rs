@@ -14,12 +14,13 @@
 //!   the lock if it is not below. That word is `REQUESTED` (zero) or the address of the newest
 //!   published frame, so a published frame is always popped under the lock. On a stack that grows down,
 //!   newer frames pass the test; on any other they would only be slow.
-//! - FL2. A thief sets `steal_request` to `REQUESTED` under the lock. Only the owner sets anything else, also under
-//!   the lock, where it learns of all that thieves have done.
-//! - FL3. The owner stores `newest` or `busy`, fences, and loads `steal_request`. A thief that forces stores
-//!   `steal_request`, issues the heavy barrier, and loads `newest` and `busy`. So the thief sees the owner's
-//!   store, or the owner sees `REQUESTED` and stops at the lock. Holding the lock, the thief may thus
-//!   walk the frames from `newest`, which the owner cannot leave, and if `busy` is clear take the subtasks.
+//! - FL2. A thief sets `steal_request` to `REQUESTED` under the lock. Only the owner sets anything
+//!   else, also under the lock, where it learns of all that thieves have done.
+//! - FL3. The owner stores `newest` or `busy`, fences, and loads `steal_request`. A thief that forces
+//!   stores `steal_request`, issues a process-wide barrier, and loads `newest` and `busy`. So the thief
+//!   sees the owner's store, or the owner sees `REQUESTED` and stops at the lock. Holding the lock, the
+//!   thief may thus walk the frames from `newest`, which the owner cannot leave, and if `busy` is clear
+//!   take the subtasks.
 //! - FL4. `PublishOnPush` means that nothing is private, and that the owner will publish what it pushes
 //!   next. A queue becomes `Private` only with a [`Notification`]. So a thread may sleep once it has
 //!   registered for notifications, and then seen every queue in `PublishOnPush` and without offers.

@@ -224,7 +224,7 @@ impl LocalQueue {
         result
     }
 
-    /// Writes only what has changed, since every thief polls the polled copies.
+    /// Writes only what has changed, since every thief polls these copies.
     #[inline]
     pub(super) fn update_polled(&self, locked: &Locked) {
         let mode = match locked.mode {
@@ -242,7 +242,8 @@ impl LocalQueue {
             polled.stealable_at.store(stealable_at, Relaxed);
         }
         if polled.mode.load(Relaxed) != mode {
-            // Release: whoever sees `PublishOnPush` in `publishes_on_push` also sees the offers made before it.
+            // Release: whoever sees `PublishOnPush` in `publishes_on_push` also sees the offers made
+            // before it.
             polled.mode.store(mode, Release);
         }
     }

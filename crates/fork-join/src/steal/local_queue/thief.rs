@@ -94,7 +94,8 @@ impl LocalQueue {
                 let now = Timestamp::now();
                 *locked.first_forced.get_or_insert(now) + STORE_DELAY <= now
             };
-            // SAFETY: `steal_request` has been `REQUESTED` since before the barrier, and `busy` is clear (FL3).
+            // SAFETY: `steal_request` has been `REQUESTED` since before the barrier, and `busy` is
+            // clear (FL3).
             let published = unsafe { self.publish(locked, extent) };
             if sees_every_push {
                 locked.publish_on_push_if_empty();
