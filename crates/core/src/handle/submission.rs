@@ -126,9 +126,9 @@ impl<'a> Submission<'a> {
         None
     }
 
-    /// Says `false` once the task has been claimed. One that is in no queue is no sure thing until
-    /// then: it may be about to be queued, or given back. Only the thread that `has_handle` may set the
-    /// task's waker.
+    /// Waits until the task is stranded, and says `false` if it is claimed first. One that is in no
+    /// queue is no sure thing until then: it may be about to be queued, or given back. Only the thread
+    /// that `has_handle` may set the task's waker.
     fn wait_until_stranded(self, has_handle: bool) -> bool {
         let (mut has_spun, mut interval) = (false, HELP_RECHECK / 2);
         park_until(|| {

@@ -37,7 +37,7 @@ impl PoolCore {
         self.runner().stalled_until(limit, wait)
     }
 
-    /// Metadata that the calling code is about to block until this pool's work has moved on.
+    /// Notes that the calling code is about to block until this pool's work has moved on.
     pub(crate) fn note_wait(&self) -> Wait<'_> {
         let waiters = self.other_pools_of_caller();
         for waiter in &waiters {

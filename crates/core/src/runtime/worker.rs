@@ -68,7 +68,7 @@ impl NewThread {
         core.try_terminate();
     }
 
-    /// The whole life of a thread that runs one task for a worker whose stack is too full.
+    /// The whole life of a stand-in, which runs one task for code that waits for it.
     pub fn stand_in(self, task: impl FnOnce()) {
         let mut task = Some(task);
         self.live(stack::STAND_IN_ALLOWANCE, |worker| {

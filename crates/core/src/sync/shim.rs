@@ -15,7 +15,8 @@ pub use platform::*;
 /// Whether this is a loom build, which neither spins nor reads the clock to decide anything.
 pub const LOOM: bool = cfg!(poolworks_loom);
 
-/// A mutex without poisoning: no user code runs under these locks.
+/// A mutex without poisoning: no user code runs under these locks, except with its panics caught,
+/// as a spawner does.
 #[derive(Debug, Default)]
 pub struct Mutex<T>(backend::Mutex<T>);
 

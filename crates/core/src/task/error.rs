@@ -89,7 +89,7 @@ impl TaskError {
         matches!(self.0, Kind::TimedOut)
     }
 
-    /// The join could never have finished: a task joined itself, or a later task of its own
+    /// The join could never have finished: a task joined itself, or a later task of its own key or
     /// single-thread executor. The joined task is unaffected.
     pub fn is_deadlock(&self) -> bool {
         matches!(self.0, Kind::Deadlock)

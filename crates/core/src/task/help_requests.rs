@@ -41,7 +41,7 @@ impl fmt::Debug for Need {
     }
 }
 
-/// One worker's errands.
+/// One worker's help requests.
 #[derive(Debug)]
 pub(crate) struct HelpRequests {
     posted: Mutex<Vec<Weak<Request>>>,

@@ -116,7 +116,7 @@ impl Task {
         }
     }
 
-    /// A queue entry that stands for the next task of a key, and runs it.
+    /// A queue entry that stands for the next task of a `Keyed`, and gets its keys a worker.
     #[inline]
     pub(crate) fn turn(closure: impl FnOnce() + Send + 'static) -> Self {
         Self::plain(closure).with_origin(TURN)

@@ -6,7 +6,8 @@ use std::{io, thread};
 use super::scheduling::Scheduling;
 
 /// Starts a thread with the process's nice level and CPU mask, whatever the caller's are. Every
-/// thread that is not a worker starts here. A thread-local's destructor may call it.
+/// thread starts here except workers, stand-ins, the launcher and short-lived helpers. A
+/// thread-local's destructor may call it.
 ///
 /// ```
 /// # use poolworks_core::thread::spawn_background;

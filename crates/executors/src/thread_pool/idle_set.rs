@@ -47,7 +47,7 @@ impl IdleSet {
             .saturating_sub(self.promised.len())
     }
 
-    /// Sends the worker that went idle last searching.
+    /// Makes the worker that went idle last search. If none is idle, it notifies the monitor (AS4).
     pub fn notify_one(&mut self) -> Wakeup {
         if self.parked.is_empty() {
             return self.alarm.note_backlog();

@@ -2,7 +2,7 @@
 //!
 //! From the top: this file and `builder` are the public face. `engine` is the pool's state, and
 //! `admission`, `work` and `unready` are what submitters and workers do with it. Below those are
-//! `idle_set`, `config`, `queue` and `worker_state`.
+//! `idle_set`, `config`, `queue` and `worker_state`. `auto` lets a pool find its own size.
 
 mod admission;
 mod auto;
@@ -39,9 +39,9 @@ pub use worker_state::WorkerState;
 ///
 /// Unless a queue was set, the pool [grows before it queues](ThreadPoolBuilder::eager_growth).
 ///
-/// Tasks are submitted through [`Executor`](poolworks_core::Executor), and the pool is watched and ended through
-/// [`ExecutorService`](poolworks_core::ExecutorService). Dropping the pool shuts it down and waits
-/// for the tasks that it has accepted.
+/// Tasks are submitted through [`Executor`](poolworks_core::Executor), and the pool is watched and
+/// ended through [`ExecutorService`](poolworks_core::ExecutorService). Dropping the pool shuts it down
+/// and waits for the tasks that it has accepted.
 ///
 /// ```
 /// # use poolworks_core::Executor;

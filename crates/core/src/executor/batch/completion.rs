@@ -128,7 +128,7 @@ impl<T> CompletionService<T> {
         handle.wake_when_finished(Waker::from(Arc::new(Announcer(number, self.ended.clone()))));
         if let expiry @ Deadline::At(_) = handle.submission().expiry() {
             self.expiries.insert((expiry, number));
-            // Its timer may be set for a later deadline.
+            // The poller's timer may be set for a later deadline.
             self.ended.wake_poller();
         }
         self.pools.add(handle.submission().pool());

@@ -79,8 +79,8 @@ impl PoolCore {
     }
 
     /// Starts a worker, unless there are `limit` already. One with a `first` task starts only in a
-    /// running pool, and one without at any time before termination. Hold no lock: the spawner is
-    /// user code.
+    /// running pool, or after `shutdown` too if that is a turn (H2). One without starts at any time
+    /// before termination. Hold no lock: the spawner is user code.
     ///
     /// # Errors
     ///

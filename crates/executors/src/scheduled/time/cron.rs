@@ -110,7 +110,7 @@ impl Cron {
     }
 
     /// How far the clock may be set back before a task starts again from the new time, and so may
-    /// repeat a run. These are Vixie cron's limits, which counts in minutes.
+    /// repeat a run. These are the limits of Vixie cron, which counts in minutes.
     pub(super) fn step_tolerance(&self) -> Duration {
         Duration::from_secs(if self.has_fixed_times() { 3 * 3600 } else { 60 })
     }
