@@ -1,7 +1,8 @@
 //! Keeping a size that a search has found, until the load changes.
 //!
-//! Most changes show in how long a task takes. Some do not, as when a dependency that was just
-//! saturated gains capacity, so now and then a *probe* tries a size nearby.
+//! Most changes show in how long a task takes, or in how much of that it computes. Some do not, as
+//! when a dependency that was just saturated gains capacity, so now and then a *probe* tries a size
+//! nearby.
 
 use std::collections::VecDeque;
 
@@ -13,16 +14,21 @@ const LEVEL_TIME: f64 = 0.1;
 const KEPT_LEVELS: usize = 10;
 /// A smaller change in the time of a task is left to the probes.
 const LEAST_CHANGE: f64 = 0.15;
+/// The same for the share of that time on a CPU, which is far less steady. Both are logarithms.
+const LEAST_CPU_CHANGE: f64 = 1.0;
 /// The time between probes to one side doubles from the first of these to the second.
 const PROBES: (f64, f64) = (0.6, 3.0);
 /// The same, for probes that are unlikely to find anything.
 const RARE_PROBES: f64 = 30.0;
+/// The least time between probes upwards and downwards, in task times. One lasts for about ten, and
+/// one downwards costs throughput for that long.
+const TASKS_BETWEEN_PROBES: [f64; 2] = [30.0, 150.0];
 
 /// What a level says of the load.
 #[derive(Clone, Copy, Debug)]
 pub enum Verdict {
     Same,
-    /// Tasks take this many times as long as they did.
+    /// It has changed, and tasks take this many times as long as they did.
     Changed(f64),
     /// It is the same, as measured here, and a probe is due.
     Probe(Level, Side),
@@ -94,10 +100,17 @@ impl Hold {
         let (usual, noise) = self.summary();
         let off = (level.task_time() / usual.task_time()).ln();
         let tolerance = LEAST_CHANGE.max(3.0 * noise.max(level.error.min(0.3)));
-        if off.abs() > tolerance {
+        let cpu_off = (level.times.zip(usual.times)).map_or(0.0, |(now, usual)| {
+            (now.cpu_share() / usual.cpu_share()).ln()
+        });
+        let outlier = match off.abs() > tolerance {
+            true => Some(off),
+            false => (cpu_off.abs() > LEAST_CPU_CHANGE + tolerance).then_some(cpu_off),
+        };
+        if let Some(outlier) = outlier {
             // One slow level can be a hiccup of the machine.
-            return match self.outlier.replace(off) {
-                Some(earlier) if earlier * off > 0.0 => Verdict::Changed(off.exp()),
+            return match self.outlier.replace(outlier) {
+                Some(earlier) if earlier * outlier > 0.0 => Verdict::Changed(off.exp()),
                 _ if off.abs() > 4.0 * tolerance && level.time > 3.0 * LEVEL_TIME => {
                     Verdict::Changed(off.exp())
                 }
@@ -117,15 +130,14 @@ impl Hold {
             (times.fills(cpus) || times.lacks_cpu(cpus))
                 && usual.threads <= times.ceiling(cpus) + 1.0
         });
-        // A probe lasts for several tasks, and should take little of the time.
-        let least = 30.0 * usual.task_time();
+        let [least_up, least_down] = TASKS_BETWEEN_PROBES.map(|tasks| tasks * usual.task_time());
         if !level.was_short {
             Verdict::Same
-        } else if self.up.restart_if_over(least, is_cpu_bound) {
+        } else if self.up.restart_if_over(least_up, is_cpu_bound) {
             Verdict::Probe(usual, Side::Above)
         } else if self
             .down
-            .restart_if_over(least, is_cpu_bound || self.is_near_knee)
+            .restart_if_over(least_down, is_cpu_bound || self.is_near_knee)
         {
             Verdict::Probe(usual, Side::Below)
         } else {

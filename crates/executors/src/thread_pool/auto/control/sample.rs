@@ -39,6 +39,11 @@ impl Times {
         (self.busy - self.on_cpu - self.run_queue).max(0.0)
     }
 
+    /// The share of the busy time that is spent on a CPU. Under a thousandth, it is mostly noise.
+    pub fn cpu_share(self) -> f64 {
+        (self.on_cpu / self.busy).max(0.001)
+    }
+
     /// How many threads are blocked at a time while the tasks keep `cpus` busy.
     fn blocked_threads(self, cpus: f64) -> f64 {
         cpus * self.blocked() / self.on_cpu.max(f64::MIN_POSITIVE.sqrt())

@@ -228,6 +228,31 @@ fn a_dependency_that_gains_capacity_is_noticed_though_no_task_got_quicker() {
 }
 
 #[test]
+fn other_work_is_noticed_at_once_though_its_tasks_take_as_long() {
+    let mut outcomes = Outcomes::default();
+    on_all_machines(|pool, random| {
+        if !pool.machine.gives_cpu_times {
+            return;
+        }
+        let time = between(random, 1e-3, 5e-3);
+        let limited = Load {
+            dependency: Some(Dependency {
+                time: 0.99 * time,
+                limit: 5 * pool.machine.cpus,
+                crowding: 0.0,
+            }),
+            compute: 0.01 * time,
+            ..Load::default()
+        };
+        pool.run(limited, between(random, 6.0, 9.0));
+        let (load, start) = (Kind::Waiting(90).load(random, time, 0.0), pool.now);
+        pool.run(load, 2.0);
+        (outcomes.0).push(Outcome::of(pool, &load, start + 1.0, start + 2.0));
+    });
+    outcomes.assert_share(0.85, "good after 1 s", Outcome::is_good);
+}
+
+#[test]
 fn tasks_of_microseconds_and_of_seconds_get_their_size_too() {
     for (low, high, spread) in [
         (1e-6, 1e-4, 1.0),
