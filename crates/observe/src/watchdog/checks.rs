@@ -13,7 +13,7 @@ use crate::monitor::Monitor;
 use crate::usage::Times;
 
 /// A queue is nearly full from this many tenths of its capacity.
-const NEARLY_FULL_TENTHS: u64 = 9;
+const NEARLY_FULL_TENTHS: u128 = 9;
 /// The share of its busy time that a pool may spend on the wrong kind of work.
 const WRONG_WORK_SHARE: f64 = 0.75;
 /// The most time between two readings of the threads' CPU time.
@@ -201,7 +201,7 @@ impl Checks {
         let queued = stats.queued;
         // Rounded down, so that a short queue from which one task has just been taken still counts.
         let is_nearly_full = |capacity: &usize| {
-            queued > 0 && queued as u64 >= *capacity as u64 * NEARLY_FULL_TENTHS / 10
+            queued > 0 && queued as u128 >= *capacity as u128 * NEARLY_FULL_TENTHS / 10
         };
         let Some(capacity) = stats.queue_capacity.filter(is_nearly_full) else {
             self.nearly_full = None;

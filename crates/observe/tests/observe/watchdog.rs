@@ -4,7 +4,7 @@ use std::sync::mpsc::{TryRecvError, channel};
 use std::time::Duration;
 
 use poolworks_core::Executor;
-use poolworks_executors::Executors;
+use poolworks_executors::{Executors, Queue, ThreadPoolExecutor};
 use poolworks_observe::{Alert, Watchdog};
 use poolworks_testkit::{Gate, PATIENCE, Tally, eventually, watchdog};
 
@@ -32,6 +32,20 @@ fn a_slow_task_in_any_kind_of_pool_is_reported_once_and_the_pool_is_not_kept_ali
         });
         drop(dog);
         assert_eq!(alerts.try_recv().err(), Some(TryRecvError::Disconnected));
+    });
+}
+
+#[test]
+fn a_queue_of_the_greatest_capacity_does_not_stop_the_watchdog() {
+    watchdog(|| {
+        let builder = ThreadPoolExecutor::builder().core_size(1);
+        let pool = builder.queue(Queue::Bounded(usize::MAX)).build().unwrap();
+        let ((dog, alerts), gate) = (start(Watchdog::builder()), Gate::new());
+        (0..2).for_each(|_| pool.execute(gate.task()).unwrap());
+        dog.watch(&pool).task_limit(Duration::ZERO);
+        let alert = alerts.recv_timeout(PATIENCE);
+        gate.open();
+        assert!(matches!(alert, Ok(Alert::SlowTask { .. })), "{alert:?}");
     });
 }
 
