@@ -173,7 +173,12 @@ pub fn cron_days(rng: &mut Rng) {
     let (mut start, runs) = (clock.system_time(), Arc::new(Mutex::new(Vec::new())));
     let (log, inside) = (runs.clone(), clock.clone());
     let task = move || log.lock().unwrap().push(inside.system_time());
-    let job = timers.schedule_cron(&cron, task).unwrap();
+    // The clock is years fast, and is corrected while the task is being scheduled.
+    clock.set_system_time(start + 1000 * 1440 * MINUTE);
+    let job = thread::scope(|scope| {
+        scope.spawn(|| clock.set_system_time(start));
+        timers.schedule_cron(&cron, task).unwrap()
+    });
     for _ in 0..30 {
         clock.set_system_time(clock.system_time() - rng.u32(..=180) * MINUTE);
         // Until the first run, a step back brings earlier times into reach.

@@ -103,6 +103,10 @@ impl Series {
             accepted.map(|key| state.key = Some(key))
         };
         accepted?;
+        if series.recurrence.follows_wall_clock() {
+            // A step since `position` was worked out found no timer to move.
+            series.clock_stepped();
+        }
         Ok((series, handle))
     }
 
@@ -288,4 +292,30 @@ impl<T: Send + 'static> Runner<T> {
 /// The panic itself goes to the pool's handler, since nobody may ever join a periodic task.
 fn copy_of(panic: &Panic) -> Panic {
     Panic::from(Box::new(panic.to_string()) as Box<dyn std::any::Any + Send>)
+}
+
+#[cfg(all(test, feature = "cron", not(poolworks_loom)))]
+mod tests {
+    use super::*;
+    use crate::scheduled::time::WallTime;
+    use crate::{Cron, ManualClock, ScheduledThreadPoolExecutor};
+
+    #[test]
+    fn a_step_back_while_a_cron_task_is_being_scheduled_is_not_missed() {
+        let clock = ManualClock::new();
+        let builder = ScheduledThreadPoolExecutor::builder().clock(&clock);
+        let (pool, cron) = (
+            builder.build().unwrap(),
+            Cron::new("0 * * * *", "UTC").unwrap(),
+        );
+        let first_after = |time| Position::first_of(&cron, WallTime::of(time));
+        let stale = first_after(clock.system_time() + Duration::from_secs(365 * 86_400));
+        let (recurrence, body) = (Recurrence::Cron(cron.clone()), || ControlFlow::Break(()));
+        let (series, _outcome) =
+            Series::start(&pool.engine, stale, recurrence, None, body).unwrap();
+        assert_eq!(
+            series.state().position.due,
+            first_after(clock.system_time()).due
+        );
+    }
 }
