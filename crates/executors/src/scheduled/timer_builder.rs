@@ -65,9 +65,7 @@ impl<'a> TimerBuilder<'a> {
         instant: Instant,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TimerHandle<T>, Rejected> {
-        let due = Due::At(Timestamp::of(instant));
-        let task = Deferred::new(|| self.pool.clock().until(due), task);
-        self.once(due, task)
+        self.once_at(Due::At(Timestamp::of(instant)), task)
     }
 
     /// [`schedule_at_system_time`](crate::ScheduledThreadPoolExecutor::schedule_at_system_time) with
@@ -78,9 +76,7 @@ impl<'a> TimerBuilder<'a> {
         time: SystemTime,
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Result<TimerHandle<T>, Rejected> {
-        let due = Due::wall(WallTime::of(time));
-        let task = Deferred::new(|| self.pool.clock().until(due), task);
-        self.once(due, task)
+        self.once_at(Due::wall(WallTime::of(time)), task)
     }
 
     /// [`schedule_at_fixed_rate`](crate::ScheduledThreadPoolExecutor::schedule_at_fixed_rate) with
@@ -120,6 +116,16 @@ impl<'a> TimerBuilder<'a> {
     ) -> Result<PeriodicHandle<R::Output>, Rejected> {
         let first = Position::first_of(cron, self.pool.clock().read().wall);
         self.periodic(first, Recurrence::Cron(cron.clone()), task)
+    }
+
+    #[track_caller]
+    fn once_at<T: Send + 'static>(
+        self,
+        due: Due,
+        task: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<TimerHandle<T>, Rejected> {
+        let task = Deferred::new(|| self.pool.clock().until(due), task);
+        self.once(due, task)
     }
 
     /// `task` returns a `T`.

@@ -26,8 +26,8 @@ use super::{Queue, Rejection};
 pub(super) struct Engine {
     pub core: Arc<PoolCore>,
     pub queue: TaskQueue<State>,
-    /// Copies of settings, and of `State::limit`, for workers that do not lock the inbox. They change with both sides of
-    /// the queue locked, so `Relaxed` is enough.
+    /// Copies of settings, and of `State::limit`, for workers that do not lock the inbox. They
+    /// change with both sides of the queue locked, so `Relaxed` is enough.
     pub max_size: AtomicUsize,
     pub bounded: AtomicBool,
     pub eager_growth: AtomicBool,

@@ -117,7 +117,7 @@ fn cancelling_the_last_task_of_a_draining_pool_lets_it_terminate() {
 }
 
 #[test]
-fn a_worker_that_is_parking_hears_of_an_errand() {
+fn a_worker_that_is_parking_hears_of_a_help_request() {
     model(1, || {
         let pool = sized(1, 1).build().unwrap();
         let fork_join = ForkJoinPool::builder().parallelism(1).max_spares(0);

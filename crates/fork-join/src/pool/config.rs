@@ -17,7 +17,7 @@ poolworks_core::pool_settings! {
     }
 
     impl ForkJoinBuilder {
-        /// How many threads may stand in for blocked ones, up to 32,767. The default is 256.
+        /// How many threads may take the places of blocked ones, up to 32,767. The default is 256.
         pub fn max_spares(max_spares: usize) = 256;
 
         /// How long an idle thread stays. The default is 60 seconds; a spare stays at most half a second.

@@ -50,6 +50,6 @@ fn queues_per_round(workers: usize) -> f64 {
 #[test]
 fn a_search_reads_no_more_than_in_proportion_to_the_pool() {
     let (small, large) = (queues_per_round(8), queues_per_round(64));
-    // Eight times the workers, each reading every queue, would be 64 times the reads.
+    // In proportion is 8 times, and quadratic 64. The rest is room for noise.
     assert!(large < small * 24.0, "{small} and {large}");
 }

@@ -30,7 +30,7 @@ use crate::steal::{ErasedTask, ForkCell, Outcomes};
 /// ```
 #[must_use = "dropping the handle discards the task's value; use `spawn` for that"]
 pub struct Forked<'scope, T> {
-    ticket: JoinRef<'scope, T>,
+    join_ref: JoinRef<'scope, T>,
     /// Where the task was put among the private subtasks.
     index: usize,
 }
@@ -59,7 +59,7 @@ impl<'scope, T> Forked<'scope, T> {
     #[inline]
     pub(super) unsafe fn new(scope: &'scope ScopeCore, id: u64, index: usize) -> Self {
         Self {
-            ticket: JoinRef {
+            join_ref: JoinRef {
                 scope,
                 id,
                 value: PhantomData,
@@ -77,16 +77,16 @@ impl<'scope, T> Forked<'scope, T> {
     /// destructor, which would abort the process if it ran during that panic.
     #[inline]
     pub fn join(self) -> T {
-        let (ticket, index) = (self.ticket, self.index);
+        let (join_ref, index) = (self.join_ref, self.index);
         mem::forget(self);
         // Finding the task among the private subtasks shows that this is the scope's pool.
         if let Some(me) = Participant::current()
             && me.has_permit()
-            && let Some(value) = ticket.run_private(me, index)
+            && let Some(value) = join_ref.run_private(me, index)
         {
             return value;
         }
-        ticket.join_slowly(index)
+        join_ref.join_slowly(index)
     }
 }
 
@@ -178,7 +178,7 @@ impl<T> JoinRef<'_, T> {
         }
         if !cell.node.is_finished() {
             // The task may not be one that the caller forked.
-            let _detour = helping::post_wait_edge(cell.node.key().address);
+            let _wait_edge = helping::post_wait_edge(cell.node.key().address);
             let put_back = |outcomes: &mut Outcomes| outcomes.forks.insert(self.id, cell.clone());
             (self.scope.wait_for(me, &cell.node, waiting))
                 .inspect_err(|_| drop(self.scope.with_outcomes(put_back)))?;
@@ -198,11 +198,11 @@ impl<T> Drop for Forked<'_, T> {
     /// Lets the value go as soon as there is one, so that a long-lived scope does not pile them up.
     fn drop(&mut self) {
         let disown = |me: Participant| {
-            me.edit_subtasks(|subtasks| subtasks.disown_fork(self.index, self.ticket.id))
+            me.edit_subtasks(|subtasks| subtasks.disown_fork(self.index, self.join_ref.id))
         };
         if !Participant::current().is_some_and(disown) {
-            let cell = self.ticket.take_cell();
-            self.ticket.scope.contain(|| drop(cell));
+            let cell = self.join_ref.take_cell();
+            self.join_ref.scope.contain(|| drop(cell));
         }
     }
 }

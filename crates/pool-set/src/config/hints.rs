@@ -135,8 +135,7 @@ fn lead_to(key: &Key, pool_type: Option<PoolType>) -> String {
     } else if key.name == SIZE.name && takes(&CORE_SIZE) {
         "did you mean `core_size` and `max_size`?".to_owned()
     } else if key.name == MAX_SIZE.name && takes(&MAX_SPARES) {
-        "`size` threads work at once, and up to `max_spares` more stand in for blocked ones"
-            .to_owned()
+        "`size` threads work at once, and up to `max_spares` more replace blocked ones".to_owned()
     } else {
         let types = PoolType::all().filter(|other| Place::Pool(Some(*other)).takes(key));
         let types = one_of(types.map(|other| Quoted(other.word())));

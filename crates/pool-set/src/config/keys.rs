@@ -56,7 +56,7 @@ keys! { POOL_KEYS:
     /// Grow to `max_size` before queueing. Otherwise the pool passes `core_size` only while its queue
     /// is full.
     EAGER_GROWTH = "eager_growth", FLAG, Live, for Custom => ThreadPoolConfig.eager_growth;
-    /// How many threads may stand in for blocked ones.
+    /// How many threads may take the places of blocked ones.
     MAX_SPARES = "max_spares", threads::<0>(), AtStart, for ForkJoin => ForkJoinConfig.max_spares;
     /// How long an idle thread stays.
     FORK_JOIN_KEEP_ALIVE = "keep_alive", TIME, AtStart, for ForkJoin => ForkJoinConfig.keep_alive;
