@@ -1,5 +1,6 @@
 //! The loops that combine their items into one value.
 
+use std::hint::select_unpredictable;
 use std::iter::Sum;
 
 use super::ending::{Skip, break_on_error, infallible};
@@ -199,11 +200,9 @@ fn best_by_key<S: Input<Item: Send>, K: Send>(
     key: impl Fn(&S::Item) -> K + Sync,
     is_replaced: impl Fn(&K, &K) -> bool + Sync,
 ) -> Option<S::Item> {
-    let better =
-        |earlier: (K, S::Item), later: (K, S::Item)| match is_replaced(&earlier.0, &later.0) {
-            true => later,
-            false => earlier,
-        };
+    let better = |earlier: (K, S::Item), later: (K, S::Item)| {
+        select_unpredictable(is_replaced(&earlier.0, &later.0), later, earlier)
+    };
     let best = accumulate(
         source.driver(&mut S::Storage::default()),
         |mut best, mut batch| {
