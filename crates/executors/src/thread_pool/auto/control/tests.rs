@@ -70,9 +70,13 @@ fn seeds() -> u64 {
 }
 
 /// Calls `case` with a new pool on each kind of machine, for each seed.
-fn on_all_machines(mut case: impl FnMut(&mut Simulation, &mut Rng)) {
+fn on_all_machines(case: impl FnMut(&mut Simulation, &mut Rng)) {
+    with_seeds(seeds(), case);
+}
+
+fn with_seeds(seeds: u64, mut case: impl FnMut(&mut Simulation, &mut Rng)) {
     let mut random = Rng::with_seed(0x512E);
-    for _ in 0..seeds() {
+    for _ in 0..seeds {
         for cpus in [2, 8, 64] {
             for gives_cpu_times in [true, false] {
                 let machine = Machine {
@@ -261,7 +265,8 @@ fn tasks_of_microseconds_and_of_seconds_get_their_size_too() {
         (0.5, 3.0, 1.0),
     ] {
         let mut outcomes = Outcomes::default();
-        on_all_machines(|pool, random| {
+        // The slowest tasks come close to the bound, so fewer runs would leave the verdict to chance.
+        with_seeds(seeds().max(16), |pool, random| {
             let kind = [Kind::Waiting(90), Kind::Waiting(99), Kind::Limited][random.usize(..3)];
             let time = between(random, low, high);
             let (load, cpus) = (kind.load(random, time, spread), pool.machine.cpus);
